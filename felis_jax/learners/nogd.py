@@ -1,0 +1,51 @@
+"""NOGD, naive online gradient descent on ResNet-18."""
+
+from typing import NamedTuple, Unpack
+
+import jax
+from jax import Array
+
+from felis_jax.learners.base import Learner
+from felis_jax.learners.hedged import HedgeState, Options, Training, hedged
+from felis_jax.learners.wrapping import wrap
+from felis_jax.nets.ern import ERN
+
+__all__ = ["nogd"]
+
+
+class RestartState(NamedTuple):
+    """A model, and the raw key data from which its successors are drawn."""
+
+    model: HedgeState
+    key: Array
+
+    @property
+    def alpha(self) -> Array:
+        """The model's hedge weights."""
+        return self.model.alpha
+
+
+def _restarting(base: Learner) -> Learner:
+    def init(key: Array) -> RestartState:
+        return RestartState(base.init(key), jax.random.key_data(jax.random.fold_in(key, 1)))
+
+    def switch(state: RestartState) -> RestartState:
+        model, key = init(jax.random.wrap_key_data(state.key))
+        return RestartState(base.switch(model)._replace(classes=state.model.classes), key)
+
+    return wrap(base, init)._replace(switch=switch)
+
+
+def nogd(
+    num_classes: int,
+    *,
+    width: int = 64,
+    block: str = "resnet",
+    restart: bool = False,
+    **options: Unpack[Options],
+) -> Learner:
+    """ERN's blocks with its last head only. It carries on across a switch, unless `restart`."""
+    training = Training(**options)
+    network = ERN(num_classes, training.head_gain(num_classes), width, block, last_head_only=True)
+    learner = hedged(network, num_classes, training)
+    return _restarting(learner) if restart else learner

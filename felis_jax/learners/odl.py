@@ -1,0 +1,20 @@
+"""ODL, online deep learning (Sahoo, Pham, Lu and Hoi, 2018): a hedged multilayer perceptron."""
+
+from typing import Unpack
+
+from felis_jax.errors import require
+from felis_jax.learners.base import Learner
+from felis_jax.learners.hedged import Options, Training, hedged
+from felis_jax.nets.mlp import HedgedMLP
+
+__all__ = ["odl"]
+
+
+def odl(
+    num_classes: int, *, width: int = 100, depth: int = 8, **options: Unpack[Options]
+) -> Learner:
+    """`depth` layers of `width` units with a head on each. It carries on across a switch."""
+    require(min(width, depth) >= 1, f"width and depth must be positive, got {width} and {depth}")
+    training = Training(**options)
+    network = HedgedMLP(num_classes, training.head_gain(num_classes), width, depth)
+    return hedged(network, num_classes, training)

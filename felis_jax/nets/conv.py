@@ -1,0 +1,116 @@
+"""Convolutions as matrix products.
+
+`lax.conv` turns into a grouped convolution under `vmap`, and its gradient leaves the CPU's fast
+path inside a loop. Matrix products have neither problem.
+"""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from felis_jax.nets import backend
+from felis_jax.nets.winograd import TILE, winograd_conv
+
+__all__ = ["Conv", "conv"]
+
+# Winograd's transforms pay for themselves only on large maps with many channels.
+_WINOGRAD_PIXELS, _WINOGRAD_CHANNELS = 256, 32
+_LARGE_KERNEL = 2**16
+
+
+def _windows(x: Array, size: int, stride: int) -> list[Array]:
+    """What each tap of the kernel sees, as maps of the output's size.
+
+    The stride is a reshape and an index: a strided slice ahead of a matrix product aborts XLA's
+    Triton fusion on a GPU.
+    """
+    rows, columns = (math.ceil(side / stride) for side in x.shape[:2])
+    reach, border = (size - 1) // stride, size // 2
+    extra = [(n + reach) * stride - side for n, side in zip((rows, columns), x.shape, strict=False)]
+    x = jnp.pad(x, [(border, n - border) for n in extra] + [(0, 0)])
+    x = x.reshape(rows + reach, stride, columns + reach, stride, -1)
+    taps = [divmod(offset, stride) for offset in range(size)]
+    return [x[i : i + rows, p, j : j + columns, q] for i, p in taps for j, q in taps]
+
+
+@jax.custom_vjp
+def _cpu_product(patches: Array, weights: Array) -> Array:
+    """`patches @ weights`, with the gradient arranged for the CPU's matrix kernels."""
+    return patches @ weights
+
+
+def _cpu_product_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    patches, weights = saved
+    keep = lax.optimization_barrier  # stops XLA from folding a transpose back into the product
+    if len(patches) <= 256:  # the left operand is streamed in place, so the large one goes there
+        patches_grad = keep(weights @ keep(grad.T)).T
+    else:
+        patches_grad = grad @ weights.T
+    # Ordering the weights' gradient after their last use lets XLA update them without a copy.
+    grad = grad + 0.0 * patches_grad[0, 0]
+    return patches_grad, keep(patches.T) @ grad
+
+
+_cpu_product.defvjp(lambda a, b: (a @ b, (a, b)), _cpu_product_backward)
+
+
+def _dense(x: Array, kernel: Array, stride: int) -> Array:
+    patches = jnp.concatenate(_windows(x, len(kernel), stride), axis=-1)
+    flat = patches.reshape(-1, patches.shape[-1])
+    weights = kernel.reshape(-1, kernel.shape[-1])
+    large = backend.on_cpu() and weights.size >= _LARGE_KERNEL
+    return (_cpu_product(flat, weights) if large else flat @ weights).reshape(
+        *patches.shape[:2], -1
+    )
+
+
+def _grouped(x: Array, kernel: Array, stride: int) -> Array:
+    size, _, channels, features = kernel.shape
+    groups = x.shape[-1] // channels
+    windows = _windows(x, size, stride)
+    by_group = [w.reshape(-1, groups, channels).swapaxes(0, 1) for w in windows]
+    weights = kernel.reshape(-1, groups, features // groups).swapaxes(0, 1)
+    products = jnp.concatenate(by_group, axis=-1) @ weights
+    return products.swapaxes(0, 1).reshape(*windows[0].shape[:2], features)
+
+
+def _narrowing(x: Array, kernel: Array) -> Array:
+    """Multiply first and shift afterwards, which moves less data when few channels come out."""
+    size, _, channels, features = kernel.shape
+    products = x.reshape(-1, channels) @ kernel.transpose(2, 0, 1, 3).reshape(channels, -1)
+    windows = _windows(products.reshape(*x.shape[:2], -1), size, 1)
+    taps = [w[..., tap * features : (tap + 1) * features] for tap, w in enumerate(windows)]
+    return sum(taps[1:], taps[0])
+
+
+def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """Convolve `[H, W, C]` with `[k, k, C / groups, features]`, padded by `k // 2` zeros."""
+    height, width, channels = x.shape
+    if kernel.shape[2] != channels:
+        return _grouped(x, kernel, stride)
+    if stride == 1 and len(kernel) == 3:
+        if 4 * kernel.shape[3] <= channels:
+            return _narrowing(x, kernel)
+        tiled = height % TILE == 0 and width % TILE == 0
+        large = height * width >= _WINOGRAD_PIXELS and channels >= _WINOGRAD_CHANNELS
+        if backend.on_cpu() and tiled and large:
+            return winograd_conv(x, kernel)
+    return _dense(x, kernel, stride)
+
+
+class Conv(nn.Module):
+    """A convolution without bias, initialised from U(±1/√fan-in)."""
+
+    features: int
+    size: int = 3
+    stride: int = 1
+    groups: int = 1
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1] // self.groups, self.features)
+        init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        return conv(x, self.param("kernel", init, shape), self.stride)

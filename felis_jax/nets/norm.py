@@ -1,0 +1,52 @@
+"""Batch normalisation at batch size one: statistics per image and channel, no running state."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from felis_jax.nets import backend
+
+__all__ = ["Norm"]
+
+_EPSILON = 1e-5
+
+
+def _channel_mean(x: Array) -> Array:
+    flat = x.reshape(-1, x.shape[-1])
+    if backend.on_cpu():  # XLA's product is faster there than its reduction over a leading axis
+        return (jnp.full((1, len(flat)), 1 / len(flat), x.dtype) @ flat)[0]
+    return flat.mean(axis=0)
+
+
+def _forward(x: Array, scale: Array, bias: Array) -> tuple[Array, tuple[Array, Array]]:
+    centred = x - _channel_mean(x)
+    precision = lax.rsqrt(_channel_mean(centred * centred) + _EPSILON)
+    unit = centred * precision
+    return unit * scale + bias, (unit, precision * scale)
+
+
+def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, Array]:
+    """Two reductions serve all three gradients."""
+    unit, gain = saved
+    along_unit, mean = _channel_mean(grad * unit), _channel_mean(grad)
+    pixels = unit.shape[0] * unit.shape[1]
+    return (grad - mean - unit * along_unit) * gain, along_unit * pixels, mean * pixels
+
+
+@jax.custom_vjp
+def _normalise(x: Array, scale: Array, bias: Array) -> Array:
+    return _forward(x, scale, bias)[0]
+
+
+_normalise.defvjp(_forward, _backward)
+
+
+class Norm(nn.Module):
+    """Standardise each channel of one image, then scale and shift it."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
+        return _normalise(x, scale, bias)

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+from felis_jax.nets import backend
+from felis_jax.streams import coloured_shapes
+
+ROOT = Path(__file__).parent.parent
+
+# The tests spend their time compiling tiny programs, so they compile them with little effort.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+jax.config.update("jax_num_cpu_devices", 1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """One cache for this process and the commands it starts, away from the user's own."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    return coloured_shapes(400, side=16)
+
+
+@pytest.fixture(params=[True, False], ids=["cpu", "accelerator"])
+def arrangement(request, monkeypatch):
+    """Trace the operations as for each kind of device."""
+    monkeypatch.setattr(backend, "on_cpu", lambda: request.param)
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Start Python in another process, with its output in one pipe."""
+
+    def start(*args, cwd=None, **env):
+        return subprocess.Popen(
+            [sys.executable, *map(str, args)],
+            cwd=cwd,
+            env=os.environ | {"PYTHONPATH": str(ROOT)} | env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    return start

@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+import pytest
+
+from felis_jax.nets.conv import conv
+
+# height, width, channels, kernel size, features, stride, groups
+CASES = {
+    "plain": (8, 8, 3, 3, 5, 1, 1),
+    "strided, odd sides": (7, 9, 4, 3, 6, 2, 1),
+    "projection": (8, 5, 4, 1, 6, 2, 1),
+    "grouped": (6, 7, 8, 3, 12, 2, 4),
+    "narrowing": (6, 5, 16, 3, 3, 1, 1),
+    "winograd": (16, 20, 32, 3, 12, 1, 1),
+    "large kernel, few pixels": (4, 4, 96, 3, 96, 1, 1),
+    "large kernel, many pixels": (17, 17, 96, 3, 96, 1, 1),
+}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_values_and_gradients_match_lax_conv(case, arrangement):
+    height, width, channels, size, features, stride, groups = case
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((height, width, channels), np.float32)
+    kernel = rng.standard_normal((size, size, channels // groups, features), np.float32)
+
+    def ordinary(x, kernel):
+        padding, layout = [(size // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x[None], kernel, (stride,) * 2, padding, None, None, layout, groups
+        )[0]
+
+    weights = rng.standard_normal(jax.eval_shape(ordinary, x, kernel).shape, np.float32)
+
+    def outputs(f):
+        value, pull = jax.vjp(f, x, kernel)
+        return value, *pull(weights)
+
+    ours = jax.jit(lambda: outputs(lambda x, kernel: conv(x, kernel, stride)))()
+    for got, want in zip(ours, jax.jit(lambda: outputs(ordinary))(), strict=True):
+        np.testing.assert_allclose(got, want, atol=2e-5 * np.abs(want).max())
