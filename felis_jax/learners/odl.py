@@ -15,6 +15,4 @@ def odl(
 ) -> Learner:
     """`depth` layers of `width` units with a head on each. It carries on across a switch."""
     require(min(width, depth) >= 1, f"width and depth must be positive, got {width} and {depth}")
-    training = Training(**options)
-    network = HedgedMLP(num_classes, training.head_gain(num_classes), width, depth)
-    return hedged(network, num_classes, training)
+    return hedged(HedgedMLP(num_classes, width, depth), num_classes, Training(**options))

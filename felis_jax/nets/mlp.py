@@ -11,7 +11,8 @@ from felis_jax.nets.head import Head
 __all__ = ["HedgedMLP", "SoftmaxRegression"]
 
 # The length of a typical input vector. At the paper's learning rate, unscaled pixels overshoot.
-_LINEAR_INPUT, _MLP_INPUT = 4.5, 16.0
+_LINEAR_INPUT, _MLP_INPUT = 4.5, 8.0
+_MLP_HEAD_SCALE = 4.0
 
 
 def _flat(pixels: Array, length: float) -> Array:
@@ -33,7 +34,6 @@ class HedgedMLP(nn.Module):
     """Fully connected layers with a head on each."""
 
     num_classes: int
-    head_gain: float
     width: int
     depth: int
 
@@ -42,5 +42,5 @@ class HedgedMLP(nn.Module):
         x, logits = _flat(pixels, _MLP_INPUT), []
         for _ in range(self.depth):
             x = nn.relu(nn.Dense(self.width, kernel_init=nn.initializers.he_uniform())(x))
-            logits.append(Head(self.num_classes, self.head_gain)(x))
+            logits.append(Head(self.num_classes, _MLP_HEAD_SCALE)(x))
         return jnp.stack(logits)

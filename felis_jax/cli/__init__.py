@@ -1,0 +1,1 @@
+"""The `felis` command, and what every command shares."""

@@ -1,0 +1,1 @@
+"""Run learners on streams: the driver, lanes over devices, and checkpoints."""

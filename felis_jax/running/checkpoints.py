@@ -1,0 +1,67 @@
+"""Atomic, versioned checkpoints of a pytree and some notes, through orbax."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from felis_jax.errors import InputError, require
+
+__all__ = ["FORMAT_VERSION", "Checkpoints"]
+
+FORMAT_VERSION = 1
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in leaves}
+
+
+class Checkpoints:
+    """The latest checkpoint in a folder. The one before goes only when the new one is whole."""
+
+    def __init__(self, folder: str | Path) -> None:
+        import orbax.checkpoint as ocp
+
+        self._args, self._folder = ocp.args, Path(folder).resolve()
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, create=False, enable_async_checkpointing=False
+        )
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+
+    @property
+    def exists(self) -> bool:
+        """Whether there is a whole checkpoint."""
+        return self._manager.latest_step() is not None
+
+    def save(self, tree: Any, notes: dict[str, Any]) -> None:
+        """Store arrays, and notes that JSON can hold."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        items = self._args.Composite(
+            arrays=self._args.StandardSave(_by_name(tree)),
+            notes=self._args.JsonSave({"format_version": FORMAT_VERSION, **notes}),
+        )
+        self._manager.save((self._manager.latest_step() or 0) + 1, args=items)
+
+    def notes(self) -> dict[str, Any]:
+        """The stored notes."""
+        notes = self._restore("notes", self._args.JsonRestore())
+        require(
+            (version := notes.pop("format_version", None)) == FORMAT_VERSION,
+            f"{self._folder} has format version {version}; this release reads {FORMAT_VERSION}",
+        )
+        return notes
+
+    def restore(self, like: Any) -> Any:
+        """The stored arrays, in the structure, shapes and placement of `like`."""
+        names = _by_name(like)
+        stored = self._restore("arrays", self._args.StandardRestore(names))
+        return jax.tree.unflatten(jax.tree.structure(like), [stored[name] for name in names])
+
+    def _restore(self, item: str, how: Any) -> Any:
+        require(self.exists, f"there is no saved model in {self._folder}")
+        try:
+            return self._manager.restore(None, args=self._args.Composite(**{item: how}))[item]
+        except (ValueError, KeyError, OSError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"the checkpoint in {self._folder} does not open: {cause}") from error

@@ -1,0 +1,137 @@
+"""The one driver: a compiled loop over a chunk of rounds, for many seeds at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from felis_jax.checks import check_image, check_labels, check_pixels
+from felis_jax.errors import require
+from felis_jax.learners.base import Learner, State
+from felis_jax.learners.inputs import View
+from felis_jax.running.lanes import Lanes
+from felis_jax.running.prefetch import prefetch
+from felis_jax.running.trace import Trace, join_traces, record
+from felis_jax.streams.chunks import CHUNK_ROUNDS, Chunk, Stream
+from felis_jax.streams.iterables import Rounds
+
+__all__ = ["Driver", "Result", "run"]
+
+
+def _scan(
+    learner: Learner, state: State, views: list[View], labels: Array, count: Array
+) -> tuple[State, Trace]:
+    """A scan over the first `count` rounds. The length is a value, so one program serves all."""
+    step: Any = learner.step if len(views) == 1 else learner.overlap_step
+
+    def one_round(t: Any, carry: tuple[State, Trace]) -> tuple[State, Trace]:
+        before, trace = carry
+        after, info = step(before, *jax.tree.map(lambda x: x[t], views), labels[t])
+        entry = record(before.alpha, info, labels[t])
+        return after, jax.tree.map(lambda column, x: column.at[t].set(x), trace, entry)
+
+    flag, loss = jnp.zeros(len(labels), bool), jnp.zeros(len(labels), jnp.float32)
+    alpha = jnp.zeros((len(labels), len(state.alpha)), jnp.float32)
+    empty: Any = (flag, loss, alpha, jnp.zeros_like(labels), flag, flag)
+    return jax.lax.fori_loop(0, count, one_round, (state, Trace(*empty)))
+
+
+class _Piece(NamedTuple):
+    """Part of a chunk, checked, padded and on the devices."""
+
+    switch: bool
+    cameras: list[Array]
+    labels: Array
+    counts: Array
+    shape: tuple[int, int]  # the lanes and rounds that are real
+
+
+class Driver:
+    """Advances stacked states through chunks. Its states may end in spare lanes; see `Lanes`."""
+
+    def __init__(self, learner: Learner, lanes: Lanes | None = None) -> None:
+        self.learner, self.lanes = learner, lanes or Lanes()
+        self._init = self.lanes.compile(lambda seed: learner.init(jax.random.key(seed)))
+        # Apart from the scan, so that another camera format does not compile the network again.
+        self._prepare = self.lanes.compile(jax.vmap(learner.prepare, (None, 0)))
+        self._scan = self.lanes.compile(partial(_scan, learner), counted=True)
+        self.switch = self.lanes.compile(learner.switch)
+
+    def init(self, seeds: Sequence[int]) -> State:
+        """One lane a seed, each equal to `learner.init(jax.random.key(seed))`."""
+        require(len(seeds) >= 1, "there must be at least one seed")
+        require(all(0 <= seed < 2**32 for seed in seeds), "a seed must be in 0..2**32 - 1")
+        return self._init(self.lanes.put(np.asarray(seeds, np.uint32)))
+
+    def advance(self, state: State, chunks: Iterable[Chunk]) -> Iterator[tuple[State, Trace]]:
+        """The state after each chunk, with that chunk's trace.
+
+        States are donated: `state`, and each one yielded, is void once the next is asked for.
+        """
+        for piece in prefetch(piece for chunk in chunks for piece in self._pieces(chunk)):
+            lanes, rounds = piece.shape
+            held = len(jax.tree.leaves(state)[0])
+            require(held == len(piece.labels), f"the state has {held} lanes and the chunk {lanes}")
+            if piece.switch:
+                state = self.switch(state)
+            views = [self._prepare(state, images) for images in piece.cameras]
+            state, trace = self._scan(state, views, piece.labels, piece.counts)
+            yield state, Trace(*(x[:lanes, :rounds].copy() for x in self.lanes.get(trace)))
+
+    def _pieces(self, chunk: Chunk) -> Iterator[_Piece]:
+        cameras = [x for x in (chunk.images, chunk.new_images) if x is not None]
+        check_labels(chunk.labels, self.learner.num_classes)
+        for images in cameras:
+            check_image(images.shape[2:], images.dtype)
+            check_pixels(images)
+            require(images.shape[:2] == chunk.labels.shape, "each image needs exactly one label")
+        lanes, rounds = chunk.labels.shape
+        values = max(x[0, 0].size for x in cameras)
+        size = int(np.clip(2**23 // values, 1, CHUNK_ROUNDS))  # fewer rounds of large images
+
+        def put(array: np.ndarray, start: int) -> Array:
+            part = array[:, start : start + size]
+            if missing := size - part.shape[1]:
+                part = np.pad(part, [(0, 0), (0, missing)] + [(0, 0)] * (part.ndim - 2))
+            return self.lanes.put(part)
+
+        for start in range(0, rounds, size):
+            count = min(size, rounds - start)
+            yield _Piece(
+                chunk.switch and start == 0,
+                [put(images, start) for images in cameras],
+                put(chunk.labels.astype(np.int32), start),
+                self.lanes.put(np.full(lanes, count, np.int32)),
+                (lanes, count),
+            )
+
+
+class Result(NamedTuple):
+    """The final states, stacked over seeds, and every round's record."""
+
+    state: State
+    trace: Trace
+
+
+_driver_for = lru_cache(maxsize=8)(Driver)
+
+
+def run(learner: Learner, stream: Stream | Iterable[Any], seeds: int | Sequence[int] = 1) -> Result:
+    """Run `learner` through `stream` for the given seeds, or for seeds 0 to `seeds` - 1.
+
+    A plain iterable is read as `Rounds`. The seeds spread over all visible devices.
+    """
+    seeds = list(range(seeds) if isinstance(seeds, int | np.integer) else seeds)
+    chunks = (stream if isinstance(stream, Stream) else Rounds(stream)).chunks(seeds)
+    driver, traces = _driver_for(learner), []
+    state = driver.init(seeds)
+    for state, trace in driver.advance(state, chunks):  # noqa: B007, B020
+        traces.append(trace)
+    require(traces, "the stream has no rounds")
+    if driver.lanes.padded(len(seeds)) > len(seeds):
+        state = jax.jit(lambda s: jax.tree.map(lambda x: x[: len(seeds)], s))(state)
+    return Result(state, join_traces(traces))

@@ -1,0 +1,46 @@
+"""What the driver records of every round."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from felis_jax.learners.base import Info
+
+__all__ = ["Trace", "join_traces", "record"]
+
+
+class Trace(NamedTuple):
+    """Arrays of `[seeds, rounds]`."""
+
+    correct: np.ndarray  # False in an unlabelled round
+    loss: np.ndarray  # the prediction's cross-entropy; NaN in an unlabelled round
+    alpha: np.ndarray  # [seeds, rounds, heads], the weights behind each prediction
+    prediction: np.ndarray
+    labelled: np.ndarray
+    finite: np.ndarray  # whether the prediction and its loss were numbers
+
+    @property
+    def diverged(self) -> np.ndarray:
+        """For each seed, whether any of its rounds was not finite."""
+        return ~self.finite.all(axis=1)
+
+    def accuracy(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """For each seed, over the labelled rounds in the range. NaN for a seed that diverged."""
+        correct, labelled = (x[:, start:stop].sum(axis=1) for x in (self.correct, self.labelled))
+        return np.where(self.diverged | (labelled == 0), np.nan, correct / np.maximum(labelled, 1))
+
+
+def record(alpha: Array, info: Info, label: Array) -> Any:
+    """One round's entry, on the device."""
+    prediction, labelled = jnp.argmax(info.probs).astype(jnp.int32), label >= 0
+    finite = jnp.isfinite(info.probs).all() & (jnp.isfinite(info.loss) | ~labelled)
+    entry: Any = (finite & (prediction == label), info.loss, alpha, prediction, labelled, finite)
+    return Trace(*entry)
+
+
+def join_traces(traces: Sequence[Trace]) -> Trace:
+    """Consecutive traces as one."""
+    return Trace(*(np.concatenate(field, axis=1) for field in zip(*traces, strict=True)))
