@@ -30,7 +30,7 @@ def positive(text: str) -> int:
 
 def cache_compilations() -> None:
     """Keep compiled programs between runs, unless the user has chosen a place for them."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         jax.config.update("jax_compilation_cache_dir", str(cache / "felis-jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

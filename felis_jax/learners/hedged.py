@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import flax.linen as nn
 import jax
@@ -17,7 +17,9 @@ from felis_jax.learners.inputs import Image, Label, View, as_label, as_view
 
 __all__ = ["HedgeState", "Options", "Training", "hedged"]
 
-Optimizer = optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+Optimizer: TypeAlias = (
+    optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
+)
 Forward = Callable[[Any, Array, Array | None], tuple[Array, Array | float]]
 """(params, pixels, the other camera's pixels or None) -> (logits, a loss that needs no label)."""
 

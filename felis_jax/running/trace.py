@@ -25,7 +25,7 @@ class Trace(NamedTuple):
     @property
     def diverged(self) -> np.ndarray:
         """For each seed, whether any of its rounds was not finite."""
-        return ~self.finite.all(axis=1)
+        return np.logical_not(self.finite.all(axis=1))
 
     def accuracy(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """For each seed, over the labelled rounds in the range. NaN for a seed that diverged."""
