@@ -1,0 +1,45 @@
+"""Online image classification that keeps working when the camera changes."""
+
+from felis_jax import streams
+from felis_jax.cameras.classifier import Classifier, Prediction
+from felis_jax.cameras.images import read_image
+from felis_jax.checks import UNLABELLED
+from felis_jax.errors import InputError
+from felis_jax.learners.base import Info, Learner, State
+from felis_jax.learners.delayed import delayed
+from felis_jax.learners.ern import ern, ern_lm
+from felis_jax.learners.ern_lrm import ern_lrm
+from felis_jax.learners.fesl import fesl_c, fesl_c_variant, fesl_s
+from felis_jax.learners.nogd import nogd
+from felis_jax.learners.odl import odl
+from felis_jax.running.driver import Driver, Result, run
+from felis_jax.running.lanes import Lanes
+from felis_jax.running.trace import Trace
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "UNLABELLED",
+    "Classifier",
+    "Driver",
+    "Info",
+    "InputError",
+    "Lanes",
+    "Learner",
+    "Prediction",
+    "Result",
+    "State",
+    "Trace",
+    "delayed",
+    "ern",
+    "ern_lm",
+    "ern_lrm",
+    "fesl_c",
+    "fesl_c_variant",
+    "fesl_s",
+    "nogd",
+    "odl",
+    "read_image",
+    "run",
+    "streams",
+]

@@ -1,0 +1,1 @@
+"""Learning from real cameras: image files, frame lists, named classes and saved models."""
