@@ -1,0 +1,1 @@
+"""The paper's tables and figures over one harness, and the benchmark."""

@@ -1,0 +1,62 @@
+"""The paper's claims Q1 to Q4, as accuracy differences paired by seed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+from tabulate import tabulate
+
+from experiments.harness.command import obtain_cells
+from experiments.harness.paper import dataset_title, method_title
+from experiments.harness.store import Cell
+from experiments.harness.tables import caption
+from felis_jax.cli.command import run_command
+
+# The question, then the method that the paper finds better, then the one it finds worse.
+_CLAIMS = [
+    *(("Q1", "ern-lrm", worse) for worse in ("nogd", "odl", "fesl-c", "fesl-s")),
+    ("Q2", "fesl-c-variant", "fesl-c"),
+    ("Q2", "ern", "nogd"),
+    ("Q2", "ern", "odl"),
+    ("Q3", "ern-lrm", "ern-lm"),
+    ("Q3", "ern-lrm", "ern"),
+    ("Q4", "ern-lrm", "ern-lrm-no-mmd"),
+    ("Q4", "ern-lrm-resnext", "ern-lrm"),
+]
+
+
+def paired_difference(better: Cell, worse: Cell, score: str) -> str:
+    """The mean difference over the seeds that both finished, with its 95% t interval.
+
+    A star marks an interval that leaves out zero.
+    """
+    both = [(run, worse.runs.get(seed, {})) for seed, run in better.runs.items()]
+    gaps = np.array([a[score] - b[score] for a, b in both if score in a and score in b])
+    diverged = len({*better.diverged, *worse.diverged})
+    count = f"(n={len(gaps)}{f', {diverged} diverged' if diverged else ''})"
+    if len(gaps) < 2:
+        return f"{gaps[0]:+.3f} {count}" if len(gaps) else count if diverged else "not run"
+    half = stats.t.ppf(0.975, len(gaps) - 1) * gaps.std(ddof=1) / np.sqrt(len(gaps))
+    return f"{gaps.mean():+.3f} ± {half:.3f}{' *' if abs(gaps.mean()) > half else ''} {count}"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Train the missing cells, then print and write the differences."""
+    store, datasets, _ = obtain_cells(argv, __doc__, [m for _, *pair in _CLAIMS for m in pair])
+    cells, header = store.cells(), ["", "Difference", *map(dataset_title, datasets)]
+    text = "Mean difference ± 95% t interval; * leaves out zero. "
+    text += caption(store.settings, datasets) + "\n"
+    scores = {"accuracy": "All of period 2", "early_accuracy": "Its first 1,000 rounds"}
+    for score, title in scores.items():
+        body = []
+        for question, *pair in _CLAIMS:
+            pairs = [[cells.get((d, method), Cell({})) for method in pair] for d in datasets]
+            differences = [paired_difference(better, worse, score) for better, worse in pairs]
+            body.append([question, " - ".join(map(method_title, pair)), *differences])
+        text += f"\n{title}:\n\n{tabulate(body, header, 'github', disable_numparse=True)}\n"
+    print(text)
+    store.write("claims.md", text)
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""What every experiment shares: settings, stored cells, training and reports."""

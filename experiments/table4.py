@@ -1,0 +1,17 @@
+"""Table 4: ERN+LRM as proposed, without MMD, and with ResNeXt blocks."""
+
+from collections.abc import Sequence
+
+from experiments.harness.command import obtain_cells
+from experiments.harness.paper import TABLE4
+from experiments.harness.tables import report_table
+from felis_jax.cli.command import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Train the missing cells, then print and write the table."""
+    report_table(obtain_cells(argv, __doc__, TABLE4), "table4", TABLE4)
+
+
+if __name__ == "__main__":
+    run_command(main)
