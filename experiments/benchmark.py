@@ -1,0 +1,158 @@
+"""Time the product beside its PyTorch peers, through its interfaces, and for every method."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from importlib.util import find_spec
+from itertools import product as combinations
+from pathlib import Path
+from typing import Any
+
+import jax
+from tabulate import tabulate
+
+import felis_jax as fj
+from experiments.harness.machine import describe_machine
+from experiments.harness.paper import TABLE3
+from experiments.harness.settings import is_convolutional
+from experiments.speed import product
+from experiments.speed.timing import race, random_rounds
+from felis_jax.cli.command import Parser, positive, run_command
+from felis_jax.errors import require
+from felis_jax.files import write_atomically
+from felis_jax.methods import factory_of
+from felis_jax.streams import Chunk
+
+FORMAT_VERSION = 1
+Rows = Iterator[dict[str, Any]]
+
+
+def _rounds(width: int) -> int:
+    """Enough for a turn of some tenths of a second."""
+    return max(640 // width, 4) if jax.default_backend() == "cpu" else 250
+
+
+def _peers(args: argparse.Namespace) -> Rows:
+    """A round of ERN+LRM against the fastest PyTorch variant."""
+    from experiments.speed.peers import torch_peers
+
+    for width, seeds in combinations(args.widths, args.seeds):
+        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, _rounds(width))
+        ours, peak = product.scan(learner, *data)
+        timings = race({"felis-jax": ours, **torch_peers(learner, *data)}, args.turns)
+        best = min(t.microseconds for name, t in timings.items() if name != "felis-jax")
+        floor = product.floor(learner)
+        for name, (microseconds, compiling) in timings.items():
+            yield {
+                "width": width,
+                "seeds": seeds,
+                "contender": name,
+                "µs a round": round(microseconds),
+                "speed / best peer": round(best / microseconds, 2),
+                "time / floor": round(microseconds / floor, 2),
+                "compile s": round(compiling, 1),
+                "peak MB": round(peak / 1e6) if name == "felis-jax" else None,
+            }
+
+
+def _odl(args: argparse.Namespace) -> Rows:
+    """A round of ODL against the onn package."""
+    from experiments.speed.peers import onn_peer
+
+    data = random_rounds(1, 100)
+    ours = product.scan(fj.odl(10), *data)[0]
+    timings = race({"felis-jax": ours, "onn": onn_peer(*data)}, args.turns)
+    for name, (microseconds, _) in timings.items():
+        speed = round(timings["onn"].microseconds / microseconds, 2)
+        yield {"contender": name, "µs a round": round(microseconds), "speed / onn": speed}
+
+
+def _interfaces(args: argparse.Namespace) -> Rows:
+    """ERN+LRM through each interface, against a bare scan."""
+    for width, seeds in combinations(
+        (min(args.widths), max(args.widths))[: len(args.widths)], args.seeds
+    ):
+        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, 2 * _rounds(width))
+        contenders = {
+            "bare scan": product.scan(learner, *data)[0],
+            "driver": product.driven(learner, Chunk(*data)),
+            "table3, with its stream": product.harness(width, *data, 10 * _rounds(width)),
+        }
+        if seeds == 1:
+            contenders |= {
+                "Python loop, state donated": product.python_loop(learner, *data, True),
+                "Python loop, state copied": product.python_loop(learner, *data, False),
+                "Classifier.learn": product.classifier_loop(width, *data),
+            }
+        timings = race(contenders, min(args.turns, 3))
+        for name, (microseconds, _) in timings.items():
+            yield {
+                "width": width,
+                "seeds": seeds,
+                "interface": name,
+                "µs a round": round(microseconds),
+                "time / scan": round(microseconds / timings["bare scan"].microseconds, 2),
+            }
+
+
+def _methods(args: argparse.Namespace) -> Rows:
+    """Microseconds for a round of every method through the driver, at the largest width."""
+    width, seeds = max(args.widths), max(args.seeds)
+    cases = {
+        "10 classes": (10, 32),
+        "overlap": (10, 32),
+        "100 classes": (100, 32),
+        "64 x 64": (10, 64),
+    }
+    for method in [*TABLE3, "ern-lrm-resnext"]:
+        row: dict[str, Any] = {"method": method}
+        narrow = {"width": width} if is_convolutional(method) else {}
+        for case, (classes, side) in cases.items():
+            learner = factory_of(method)(classes, image_shape=(side, side, 3), **narrow)
+            images, labels = random_rounds(seeds, _rounds(width) if narrow else 250, side, classes)
+            chunk = Chunk(images, labels, images if case == "overlap" else None)
+            row[case] = round(race({"": product.driven(learner, chunk)}, 3)[""].microseconds)
+        yield row
+
+
+_PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
+    "peers": _peers,
+    "odl": _odl,
+    "interfaces": _interfaces,
+    "methods": _methods,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Print each part's table, and write it as Markdown and JSON."""
+    parser = Parser(description=__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=_PARTS, default=list(_PARTS))
+    add("--widths", nargs="+", type=positive, help="default: 8 16 32 64 on a CPU, else 64")
+    add("--seeds", nargs="+", type=positive, help="default: 1 on a CPU, else 1 10")
+    add("--turns", type=positive, default=9, help="timed turns of each contender")
+    add("--out", type=Path, default=Path("runs/benchmark"))
+    args = parser.parse_args(argv)
+    peers = [name for name, part in (("torch", "peers"), ("onn", "odl")) if part in args.parts]
+    require(
+        all(map(find_spec, peers)), 'the peers need the benchmark extra: pip install ".[benchmark]"'
+    )
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves PyTorch its share
+    cpu = jax.default_backend() == "cpu"
+    args.widths = args.widths or ([8, 16, 32, 64] if cpu else [64])
+    args.seeds = args.seeds or ([1] if cpu else [1, 10])
+    machine = describe_machine()
+    machine["versions"] |= {name: version(name) for name in peers}
+    for part in args.parts:
+        rows = list(_PARTS[part](args))
+        table = tabulate(rows, "keys", "github", floatfmt=".2f")
+        print(text := f"{_PARTS[part].__doc__}\n\n{table}\n", flush=True)
+        record = {"format_version": FORMAT_VERSION, **machine, "rows": rows}
+        write_atomically(args.out / f"{part}.md", text)
+        write_atomically(args.out / f"{part}.json", json.dumps(record, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""The parts of the benchmark: the product, its peers, and how both are timed."""
