@@ -7,7 +7,7 @@ import jax
 import pytest
 from hypothesis import settings
 
-from felis_jax.nets import backend
+from felis_jax.nets import backend, ern
 from felis_jax.streams import coloured_shapes
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +37,12 @@ def shapes():
 def arrangement(request, monkeypatch):
     """Trace the operations as for each kind of device."""
     monkeypatch.setattr(backend, "on_cpu", lambda: request.param)
+
+
+@pytest.fixture
+def three_blocks(monkeypatch):
+    """A shallower ERN, for tests that compile it many times and are about something else."""
+    monkeypatch.setattr(ern, "STAGES", ern.STAGES[:3])
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ def test_separate_runs_merge_into_one_table(table, stored):
     assert stored(merged) == stored(table("--methods", "odl"))
 
 
-def test_shared_and_stacked_work_equals_separate_runs(table, monkeypatch):
+def test_shared_and_stacked_work_equals_separate_runs(table, monkeypatch, three_blocks):
     methods = ["ern", "ern-lm", "fesl-c-variant", "ern-lrm-no-mmd", "fesl-s"]
     monkeypatch.setattr(command, "lanes_that_fit", lambda learner, lanes: 2)
     short = "--rounds 8 --overlap 3 --seeds 1 --datasets shapes-chc shapes-gn".split()
