@@ -6,13 +6,16 @@ import numpy as np
 
 from felis_jax.errors import require
 
-__all__ = ["FLOAT_RANGE", "UNLABELLED", "check_image", "check_labels", "check_pixels"]
+__all__ = ["FLOAT_RANGE", "LUMA", "UNLABELLED", "check_image", "check_labels", "check_pixels"]
 
 UNLABELLED = -(2**31)
 """The label of a round without one. Not -1, which is more often a mistake than a choice."""
 
 FLOAT_RANGE = (-1.0, 2.0)
 """Float pixels are on the 0..1 scale; this leaves room for unclipped noise."""
+
+LUMA = (0.299, 0.587, 0.114)
+"""How red, green and blue make grey (ITU-R 601-2)."""
 
 
 def check_image(shape: tuple[int, ...], dtype: Any) -> None:

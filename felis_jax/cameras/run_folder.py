@@ -38,18 +38,18 @@ class RunFolder:
         self._folder, self._classifier = folder, classifier
         # "inputs" has, for each input so far, how many of its frames were learned and their digest.
         self._notes: dict[str, Any] = classifier.notes.setdefault(
-            "run", {"log_bytes": 0, "switches": [], "inputs": []}
+            "run", {"log": [0, 0], "switches": [], "inputs": []}
         )
 
     def learn(self, source: Source, name: str, save_seconds: float) -> int:
         """Learn the frames that this run has not seen, and return how many it had seen."""
         total, progress = self._survey(source(), name)
         seen = progress["frames"]
-        if not self._notes["log_bytes"]:  # from here on, a kill leaves a run that can be resumed
+        if not self._classifier.rounds:  # from here on, a kill leaves a run that can be resumed
             self._classifier.save(self._folder / MODEL, overwrite=True)
         frames = decoded(islice(source(), seen, None), self._classifier.learner.image_shape)
         with (
-            closing(PredictionLog(self._folder / _LOG, self._notes["log_bytes"])) as log,
+            closing(PredictionLog(self._folder / _LOG, *self._notes["log"])) as log,
             tqdm(total=total, initial=seen, unit=" rows", mininterval=1) as bar,
         ):
             due = time.monotonic() + save_seconds
@@ -63,6 +63,11 @@ class RunFolder:
                     due = self._save(log, save_seconds)
             self._save(log, save_seconds)
         return seen
+
+    def unfinished(self) -> dict[str, int]:
+        """How many rows are left of each input that was stopped part of the way."""
+        inputs = self._notes["inputs"]
+        return {r["name"]: r["total"] - r["frames"] for r in inputs if 0 < r["frames"] < r["total"]}
 
     def report(self) -> str:
         """Write the summary and the plots, and return the summary as text."""
@@ -126,6 +131,6 @@ class RunFolder:
 
     def _save(self, log: PredictionLog, interval: float) -> float:
         """The log first, so that it is never behind the model. Returns when to save next."""
-        self._notes["log_bytes"] = log.sync()
+        self._notes["log"] = log.sync()
         self._classifier.save(self._folder / MODEL, overwrite=True)
         return time.monotonic() + interval

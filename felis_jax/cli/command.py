@@ -1,6 +1,7 @@
 """What every command does around its work."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -38,6 +39,8 @@ def cache_compilations() -> None:
 
 def run_command(main: Callable[[], None]) -> None:
     """Call `main`; bad input ends it with one line and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     except (InputError, OSError) as error:

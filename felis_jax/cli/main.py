@@ -50,6 +50,8 @@ def _learn(args: argparse.Namespace) -> None:
     run = RunFolder(folder, classifier)
     if seen := run.learn(source, name, args.save_seconds):
         print(f"Passed over the first {seen} rows, which this run had learned.", file=sys.stderr)
+    for other, left in run.unfinished().items():
+        print(f"The last {left} rows of {other} are not learned; resume with it.", file=sys.stderr)
     print(run.report(), end="")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
-from felis_jax.checks import FLOAT_RANGE, UNLABELLED, check_image, check_labels, check_pixels
+from felis_jax.checks import FLOAT_RANGE, LUMA, UNLABELLED, check_image, check_labels, check_pixels
 from felis_jax.errors import require
 
 __all__ = ["Image", "Label", "View", "as_label", "as_view"]
@@ -48,7 +48,7 @@ def as_view(image: Image, shape: tuple[int, int, int]) -> View:
         valid = jnp.all((pixels >= FLOAT_RANGE[0]) & (pixels <= FLOAT_RANGE[1]))
         pixels = jnp.where(valid, pixels, _MEAN)
     if pixels.shape[2] > shape[2]:
-        pixels = (pixels * jnp.array([0.299, 0.587, 0.114])).sum(axis=2, keepdims=True)
+        pixels = (pixels * jnp.array(LUMA, jnp.float32)).sum(axis=2, keepdims=True)
     pixels = jax.image.resize(pixels, (*shape[:2], pixels.shape[2]), "bilinear")
     return View(jnp.broadcast_to((pixels - _MEAN) / _DEVIATION, shape), valid)
 

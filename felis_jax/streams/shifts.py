@@ -8,6 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from felis_jax.checks import LUMA
+
 __all__ = ["SHIFTS", "Shift", "contrast", "gaussian_noise", "grey"]
 
 Shift = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -16,7 +18,8 @@ Shift = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 def _luma(images: np.ndarray) -> np.ndarray:
     if images.shape[-1] == 1:
         return images
-    return 0.299 * images[..., :1] + 0.587 * images[..., 1:2] + 0.114 * images[..., 2:]
+    red, green, blue = (share * images[..., c, None] for c, share in enumerate(LUMA))
+    return red + green + blue
 
 
 def grey(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:

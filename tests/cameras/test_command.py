@@ -116,6 +116,23 @@ def test_a_grown_file_is_learned_once_and_another_folders_twin_in_full(sheet, tm
     assert outputs("run")[1]["rounds"] == 40
 
 
+def test_a_log_saved_again_by_a_spreadsheet_is_not_cut(sheet, tmp_path):
+    learn(sheet("first.csv", slice(10)), "--out", "run")
+    log = tmp_path / "work/run/predictions.csv"
+    log.write_bytes(edited := log.read_bytes().replace(b"\n", b"\r\n"))
+    with pytest.raises(InputError, match="was changed"):
+        learn(sheet("second.csv", slice(10, 20)), "--resume", "run")
+    assert log.read_bytes() == edited
+
+
+def test_rows_left_behind_are_named(sheet, tmp_path, capsys):
+    (tmp_path / "work/a6.png").unlink()
+    with pytest.raises(InputError, match="row 8"):
+        learn(sheet("first.csv", slice(10)), "--out", "run")
+    learn(sheet("second.csv", slice(10, 20)), "--resume", "run")
+    assert "The last 4 rows of" in capsys.readouterr().err
+
+
 def test_class_folders(sheet, tmp_path):
     for folder, camera, span in [("old", "a", range(20)), ("new", "b", range(15, 40))]:
         for t in span:
