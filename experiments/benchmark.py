@@ -126,13 +126,13 @@ _PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Print each part's table, and write it as Markdown and JSON."""
+    """Print each part's table, and write it as JSON."""
     parser = Parser(description=__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=_PARTS, default=list(_PARTS))
     add("--widths", nargs="+", type=positive, help="default: 8 16 32 64 on a CPU, else 64")
     add("--seeds", nargs="+", type=positive, help="default: 1 on a CPU, else 1 10")
-    add("--turns", type=positive, default=9, help="timed turns of each contender")
+    add("--turns", type=positive, default=5, help="timed turns of each contender")
     add("--out", type=Path, default=Path("runs/benchmark"))
     args = parser.parse_args(argv)
     peers = [name for name, part in (("torch", "peers"), ("onn", "odl")) if part in args.parts]
@@ -146,12 +146,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     machine = describe_machine()
     machine["versions"] |= {name: version(name) for name in peers}
     for part in args.parts:
-        rows = list(_PARTS[part](args))
-        table = tabulate(rows, "keys", "github", floatfmt=".2f")
-        print(text := f"{_PARTS[part].__doc__}\n\n{table}\n", flush=True)
-        record = {"format_version": FORMAT_VERSION, **machine, "rows": rows}
-        write_atomically(args.out / f"{part}.md", text)
-        write_atomically(args.out / f"{part}.json", json.dumps(record, indent=1) + "\n")
+        record: dict[str, Any] = {"format_version": FORMAT_VERSION, **machine, "rows": []}
+        for row in _PARTS[part](args):  # saved as they come, since a part takes minutes
+            record["rows"].append(row)
+            write_atomically(args.out / f"{part}.json", json.dumps(record, indent=1) + "\n")
+        table = tabulate(record["rows"], "keys", "github", floatfmt=".2f")
+        print(f"{_PARTS[part].__doc__}\n\n{table}\n", flush=True)
 
 
 if __name__ == "__main__":

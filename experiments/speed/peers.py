@@ -1,5 +1,6 @@
 """The PyTorch contenders, each checked against the product before it is timed."""
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +15,6 @@ from felis_jax import Learner
 
 __all__ = ["onn_peer", "starting_state", "torch_peers", "update_error"]
 
-_CHECKED_ROUNDS = 2
-
 
 def starting_state(learner: Learner) -> Any:
     """A state whose heads are not zero, so that the first round already moves every block."""
@@ -24,29 +23,22 @@ def starting_state(learner: Learner) -> Any:
     return state._replace(params=noisy)
 
 
-def update_error(
-    learner: Learner, images: np.ndarray, labels: np.ndarray
-) -> Callable[[TorchRound], float]:
-    """A function that runs a fresh peer for some rounds, and gives its largest relative error."""
-    state, step = starting_state(learner), jax.jit(learner.step)
-    before, rounds = torch_layout(state.params), list(zip(images, labels, strict=True))
-    for image, label in rounds[:_CHECKED_ROUNDS]:
-        state, info = step(state, image, label)
-    after = torch_layout(state.params)
+def update_error(learner: Learner, image: np.ndarray, label: int) -> Callable[[TorchRound], float]:
+    """A function that runs a fresh peer for a round, and gives its largest relative error.
+
+    One round, because rounding flips a few ReLUs and later rounds amplify that.
+    """
+    start = starting_state(learner)
+    state, info = jax.jit(learner.step)(start, image, label)
+    before, after = torch_layout(start.params), torch_layout(state.params)
 
     def error(peer: TorchRound) -> float:
-        for image, label in rounds[:_CHECKED_ROUNDS]:
-            place = peer.alpha.device
-            probs = peer(torch.tensor(image, device=place), torch.tensor(int(label), device=place))
-        triples: list[Any] = [
-            (probs, info.probs, 0),
-            (peer.alpha, state.alpha, 1 / len(state.alpha)),
-        ]
+        place, norm = peer.alpha.device, np.linalg.norm
+        probs = peer(torch.tensor(image, device=place), torch.tensor(label, device=place))
+        triples: list[Any] = [(probs, info.probs, 0), (peer.alpha, state.alpha, start.alpha)]
         triples += [(peer.params[name], after[name], before[name]) for name in after]
-        norm = np.linalg.norm
-        return float(
-            np.max([norm(a.detach().cpu().numpy() - b) / norm(b - c) for a, b, c in triples])
-        )
+        errors = [norm(a.detach().cpu().numpy() - b) / norm(b - c) for a, b, c in triples]
+        return float(np.max(errors))
 
     return error
 
@@ -99,7 +91,8 @@ def torch_peers(learner: Learner, images: np.ndarray, labels: np.ndarray) -> dic
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     torch.backends.cudnn.benchmark = True
     torch.compiler.reset()
-    error, start, peers = update_error(learner, images[0], labels[0]), starting_state(learner), {}
+    error = update_error(learner, images[0, 0], int(labels[0, 0]))
+    start, peers = starting_state(learner), {}
     stream = torch.tensor(images, device=device), torch.tensor(labels, device=device).long()
     for compiled in (False, True):
         for last in (True,) if gpu else (True, False):
@@ -107,6 +100,7 @@ def torch_peers(learner: Learner, images: np.ndarray, labels: np.ndarray) -> dic
             clock = time.perf_counter()
             if not (found := error(TorchRound(start, device, last, compiled))) < tolerance:
                 raise RuntimeError(f"{name} computes another update: relative error {found:.3f}")
+            print(f"{name} matches, to a relative error of {found:.1e}", file=sys.stderr)
             models = [TorchRound(start, device, last, compiled) for _ in labels]
             run = (_graphed if gpu else _in_turn)(models, *stream)
             peers[name + ", CUDA graph" * gpu] = Contender(

@@ -1,6 +1,7 @@
 """The product, through each interface that users call, and the floor under it."""
 
 import tempfile
+import time
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -45,13 +46,13 @@ def scan(learner: Learner, images: np.ndarray, labels: np.ndarray) -> tuple[Cont
         return jax.lax.scan(lambda s, r: learner.step(s, *r), state, stream)
 
     stream = (lanes.put(images), lanes.put(labels))
-    program, compiled = jax.jit(lanes.compile(rounds), donate_argnums=0), []
-    lowered = program.lower(state, *stream)
-    setup = race({"": Contender(lambda: compiled.append(lowered.compile()), 1)}, 1)[""]
-    use: Any = compiled[0].memory_analysis()
+    lowered = jax.jit(lanes.compile(rounds), donate_argnums=0).lower(state, *stream)
+    start, compiled = time.perf_counter(), lowered.compile()
+    seconds = time.perf_counter() - start
+    use: Any = compiled.memory_analysis()
     peak = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
-    contender = _carrying(state, lambda s: compiled[0](s, *stream)[0], labels.size)
-    return contender._replace(setup_seconds=setup.compile_seconds), peak + use.temp_size_in_bytes
+    contender = _carrying(state, lambda s: compiled(s, *stream)[0], labels.size)
+    return contender._replace(setup_seconds=seconds), peak + use.temp_size_in_bytes
 
 
 def driven(learner: Learner, chunk: Chunk) -> Contender:

@@ -30,10 +30,18 @@ def _seconds(run: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def _warm_seconds(run: Callable[[], Any]) -> float:
+    run()
+    return _seconds(run)
+
+
 def race(contenders: dict[str, Contender], turns: int) -> dict[str, Timing]:
-    """Call each once to compile it, then `turns` times in rotation."""
+    """Call each once to compile it, then `turns` times in rotation.
+
+    An untimed call precedes each timed one, since threads and caches are cold after a rival's turn.
+    """
     first = {name: _seconds(c.run) for name, c in contenders.items()}
-    times = [[_seconds(c.run) for c in contenders.values()] for _ in range(turns)]
+    times = [[_warm_seconds(c.run) for c in contenders.values()] for _ in range(turns)]
     return {
         name: Timing(1e6 * median / c.rounds, c.setup_seconds + max(first[name] - median, 0))
         for (name, c), median in zip(contenders.items(), np.median(times, 0).tolist(), strict=True)

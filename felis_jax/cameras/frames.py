@@ -126,7 +126,8 @@ def decoded(
     waiting: deque[Future[tuple[Frame, dict[str, np.ndarray]]]] = deque()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         while True:
-            waiting.extend(pool.submit(read, f) for f in islice(source, _AHEAD - len(waiting)))
+            if len(waiting) <= _AHEAD:  # in bursts, which disturb the learner's threads less
+                waiting.extend(pool.submit(read, f) for f in islice(source, _AHEAD))
             if not waiting:
                 return
             yield waiting.popleft().result()

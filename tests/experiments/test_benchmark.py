@@ -11,8 +11,8 @@ def test_the_peer_computes_the_same_update_and_the_check_notices_another():
     pytest.importorskip("torch")
     from experiments.speed import peers
 
-    learner, (images, labels) = fj.ern_lrm(10, width=4), random_rounds(1, 2)
-    error, start = peers.update_error(learner, images[0], labels[0]), peers.starting_state(learner)
+    learner, (images, _) = fj.ern_lrm(10, width=4), random_rounds(1, 2)
+    error, start = peers.update_error(learner, images[0, 0], 3), peers.starting_state(learner)
     assert error(peers.TorchRound(start, "cpu", channels_last=True, compiled=False)) < 0.01
     wrong = peers.TorchRound(start, "cpu", channels_last=False, compiled=False)
     wrong.params["decoder/kernel"].register_hook(lambda grad: 1.2 * grad)
