@@ -1,4 +1,4 @@
-"""Batch normalisation at batch size one: statistics per image and channel, no running state."""
+"""Batch normalisation: of one image, with no running state, or of a real batch."""
 
 import flax.linen as nn
 import jax
@@ -7,8 +7,9 @@ from jax import Array, lax
 
 from felis_jax.nets import backend
 
-__all__ = ["Norm"]
+__all__ = ["STATISTICS", "BatchNorm", "Norm"]
 
+STATISTICS = "statistics"  # the collection of what training measures and prediction reads
 _EPSILON = 1e-5
 
 
@@ -30,7 +31,7 @@ def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, Ar
     """Two reductions serve all three gradients."""
     unit, gain = saved
     along_unit, mean = _channel_mean(grad * unit), _channel_mean(grad)
-    pixels = unit.shape[0] * unit.shape[1]
+    pixels = unit.size // unit.shape[-1]
     return (grad - mean - unit * along_unit) * gain, along_unit * pixels, mean * pixels
 
 
@@ -50,3 +51,21 @@ class Norm(nn.Module):
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
         return _normalise(x, scale, bias)
+
+
+class BatchNorm(nn.Module):
+    """Standardise each channel of a batch, then shift it.
+
+    Where `STATISTICS` is mutable it records the batch's own; otherwise it uses the recorded ones.
+    """
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
+        mean = self.variable(STATISTICS, "mean", jnp.zeros_like, bias)
+        variance = self.variable(STATISTICS, "variance", jnp.ones_like, bias)
+        if not self.is_mutable_collection(STATISTICS):
+            return (x - mean.value) * lax.rsqrt(variance.value + _EPSILON) + bias
+        mean.value = _channel_mean(x)
+        variance.value = _channel_mean(jnp.square(x - mean.value))
+        return _normalise(x, jnp.ones_like(bias), bias)

@@ -9,7 +9,7 @@ from jax import Array
 
 from felis_jax.nets import backend
 
-__all__ = ["GRID", "max_pool"]
+__all__ = ["GRID", "max_cells", "max_pool"]
 
 GRID = 4
 
@@ -35,11 +35,16 @@ def _max(x: Array, axis: int) -> Array:
 _max.defvjp(_forward, lambda _, mask, grad: (backend.materialised(jnp.where(mask, grad, 0.0)),))
 
 
+def max_cells(x: Array, tall: int, wide: int) -> Array:
+    """The maxima of `[..., H, W, C]` over cells of this size; zeros fill the last ones."""
+    *batch, height, width, channels = x.shape
+    x = jnp.pad(x, [(0, 0)] * len(batch) + [(0, -height % tall), (0, -width % wide), (0, 0)])
+    rows, columns, first = x.shape[-3] // tall, x.shape[-2] // wide, len(batch)
+    x = x.reshape(*batch, rows, tall, columns, wide, channels)
+    return _max(_max(x, first + 1), first + 3).reshape(*batch, rows, columns, channels)
+
+
 def max_pool(x: Array) -> Array:
     """The flattened maxima of the cells of a grid of at most 4 x 4. `x` is not negative."""
-    height, width, channels = x.shape
-    tall, wide = math.ceil(height / GRID), math.ceil(width / GRID)
-    if tall == wide == 1:
-        return x.ravel()
-    x = jnp.pad(x, ((0, -height % tall), (0, -width % wide), (0, 0)))
-    return _max(_max(x.reshape(-1, tall, x.shape[1] // wide, wide, channels), 1), 3).ravel()
+    tall, wide = (math.ceil(side / GRID) for side in x.shape[:2])
+    return (x if tall == wide == 1 else max_cells(x, tall, wide)).ravel()

@@ -62,7 +62,7 @@ def _fold_borders(tiles: Array) -> Array:
 
 
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    height, width, channels = x.shape
+    (height, width, _), channels = x.shape, kernel.shape[2]
     data = _transform(_DATA, _overlapping_tiles(x).reshape(36, -1, channels))
     weights = _transform(_KERNEL, kernel.reshape(9, channels, -1))
     tiles = _transform(_OUTPUT, data @ weights)
@@ -71,7 +71,7 @@ def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     data, weights = saved
-    height, width, features = grad.shape
+    (height, width, _), features = grad.shape, weights.shape[2]
     products = _transform(_OUTPUT.T, _split(grad).reshape(TILE * TILE, -1, features))
     kernel = _transform(_KERNEL.T, jnp.einsum("ktc,kto->kco", data, products))
     tiles = _transform(_DATA.T, jnp.einsum("kto,kco->ktc", products, weights))
@@ -83,7 +83,10 @@ def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
 
 @jax.custom_vjp
 def winograd_conv(x: Array, kernel: Array) -> Array:
-    """Zero-padded convolution at stride 1 of a map whose sides are multiples of 4."""
+    """Zero-padded convolution at stride 1 of a map whose sides are multiples of 4.
+
+    `x` may hold several images, one after another along the channels.
+    """
     return _forward(x, kernel)[0]
 
 

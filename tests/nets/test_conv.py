@@ -4,7 +4,7 @@ import pytest
 
 from felis_jax.nets.conv import conv
 
-# height, width, channels, kernel size, features, stride, groups
+# height, width, channels, kernel size, features, stride, groups, and the images of a batch
 CASES = {
     "plain": (8, 8, 3, 3, 5, 1, 1),
     "strided, odd sides": (7, 9, 4, 3, 6, 2, 1),
@@ -14,21 +14,24 @@ CASES = {
     "winograd": (16, 20, 32, 3, 12, 1, 1),
     "large kernel, few pixels": (4, 4, 96, 3, 96, 1, 1),
     "large kernel, many pixels": (17, 17, 96, 3, 96, 1, 1),
+    "batch": (7, 6, 4, 3, 5, 1, 1, 3),
+    "batch by winograd": (8, 12, 32, 3, 6, 1, 1, 3),
 }
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_values_and_gradients_match_lax_conv(case, arrangement):
-    height, width, channels, size, features, stride, groups = case
+    height, width, channels, size, features, stride, groups, *batch = case
     rng = np.random.default_rng(0)
-    x = rng.standard_normal((height, width, channels), np.float32)
+    x = rng.standard_normal((*batch, height, width, channels), np.float32)
     kernel = rng.standard_normal((size, size, channels // groups, features), np.float32)
 
     def ordinary(x, kernel):
         padding, layout = [(size // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(
-            x[None], kernel, (stride,) * 2, padding, None, None, layout, groups
-        )[0]
+        y = jax.lax.conv_general_dilated(
+            x if batch else x[None], kernel, (stride,) * 2, padding, None, None, layout, groups
+        )
+        return y if batch else y[0]
 
     weights = rng.standard_normal(jax.eval_shape(ordinary, x, kernel).shape, np.float32)
 
