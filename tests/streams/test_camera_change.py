@@ -64,10 +64,31 @@ def test_contrast_and_noise():
         (("chc", 10, 11), "longer than the period"),
         (("chc", 241, 1), "more rounds than images"),
         (("chc", 121, 1, "disjoint"), "more rounds than images"),
-        (("blur", 10, 1), "unknown shift"),
+        (("fog", 10, 1), "unknown shift"),
+        ((["chc"] * 3, 61, 1, "disjoint"), "more rounds than images"),
         (("chc", 10, 1, "other"), "unknown protocol"),
     ],
 )
 def test_bad_settings(arguments, cause):
     with pytest.raises(InputError, match=cause):
         CameraChange(DATA, *arguments)
+
+
+def test_several_shifts_make_as_many_cycles():
+    chunks = list(CameraChange(NUMBERED, ["moved", "cast"], 60, 10, "disjoint").chunks([0]))
+    kinds = [(c.labels.size, c.new_images is not None, c.switch) for c in chunks]
+    assert kinds == [(50, 0, 0), (10, 1, 0), (50, 0, 1), (10, 1, 0), (60, 0, 1)]
+    assert len({label for c in chunks for label in c.labels[0]}) == 180
+    both = chunks[3]
+    scenes = DATA.images[both.labels] / 255
+    np.testing.assert_allclose(both.images[:, :, 2:, 3:], scenes[:, :, :-2, :-3], atol=1e-6)
+    np.testing.assert_allclose(both.new_images[..., 2], 0.6 * scenes[..., 0], atol=1e-6)
+
+
+def test_thermal_and_blur():
+    rng, flat = np.random.default_rng(0), np.full((50, 8, 8, 3), 0.36, np.float32)
+    thermal = SHIFTS["thermal"](flat, rng)
+    assert (thermal.mean(), 255 * thermal.std()) == pytest.approx((0.512, 8), rel=0.05)
+    np.testing.assert_allclose(SHIFTS["blur"](flat, rng), flat, atol=1e-6)
+    blurred = SHIFTS["blur"](rng.random((50, 8, 8, 3), np.float32), rng)
+    assert np.linalg.matrix_rank(blurred.reshape(50, -1, 3).swapaxes(1, 2).reshape(150, 64)) == 16
