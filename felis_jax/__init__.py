@@ -9,6 +9,7 @@ from felis_jax.learners.base import Info, Learner, State
 from felis_jax.learners.delayed import delayed
 from felis_jax.learners.ern import ern, ern_lm
 from felis_jax.learners.ern_lrm import ern_lrm
+from felis_jax.learners.felis_plus import felis_plus
 from felis_jax.learners.fesl import fesl_c, fesl_c_variant, fesl_s
 from felis_jax.learners.nogd import nogd
 from felis_jax.learners.odl import odl
@@ -34,6 +35,7 @@ __all__ = [
     "ern",
     "ern_lm",
     "ern_lrm",
+    "felis_plus",
     "fesl_c",
     "fesl_c_variant",
     "fesl_s",

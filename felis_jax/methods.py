@@ -9,8 +9,9 @@ from felis_jax.errors import require
 from felis_jax.learners.base import Learner
 from felis_jax.learners.ern import ern, ern_lm
 from felis_jax.learners.ern_lrm import ern_lrm
+from felis_jax.learners.felis_plus import felis_plus
 from felis_jax.learners.fesl import fesl_c, fesl_c_variant, fesl_s
-from felis_jax.learners.nogd import nogd
+from felis_jax.learners.nogd import nogd, nogd_replay
 from felis_jax.learners.odl import odl
 
 __all__ = ["METHODS", "factory_of", "takes"]
@@ -29,6 +30,8 @@ METHODS: dict[str, Callable[..., Learner]] = {
     "ern-lm-bare": partial(ern_lm, ridge=1e-3, anchored=False),
     "nogd-restart": partial(nogd, restart=True),
     "odl-20": partial(odl, depth=20),
+    "felis-plus": felis_plus,
+    "nogd-replay": nogd_replay,
 }
 
 

@@ -15,18 +15,27 @@ from jax.experimental import multihost_utils
 
 from experiments.harness.machine import cores, matmul_rate
 from experiments.harness.plan import lanes_that_fit, plan, total_cost
-from experiments.harness.settings import DATASETS, PAPER, PRESETS, Settings, load_source, split
+from experiments.harness.settings import (
+    DATASETS,
+    PAPER,
+    PRESETS,
+    Settings,
+    load_source,
+    replays,
+    split,
+)
 from experiments.harness.store import Store
 from experiments.harness.train import Trainer
 from felis_jax import Lanes
 from felis_jax.cli.command import Parser, cache_compilations, positive
 from felis_jax.errors import require
-from felis_jax.methods import METHODS, factory_of
+from felis_jax.methods import METHODS
 from felis_jax.streams import PROTOCOLS
 
-__all__ = ["Request", "obtain_cells"]
+__all__ = ["Request", "cells_for", "flags", "obtain_cells", "seeds_of"]
 
 _ROUND_FLOP = 3.3e9  # ERN at width 64
+Columns = Callable[[list[str]], list[str]]
 
 
 class Request(NamedTuple):
@@ -37,7 +46,8 @@ class Request(NamedTuple):
     methods: list[str]
 
 
-def _parser(description: str | None) -> Parser:
+def flags(description: str | None) -> Parser:
+    """A parser of the shared flags."""
     parser = Parser(description=description)
     add = parser.add_argument
     add("--preset", choices=PRESETS, default="paper", help="defaults for the flags below")
@@ -117,29 +127,36 @@ def _train(args: argparse.Namespace, request: Request, seeds: range) -> None:
     trainer.train(plan(store, datasets, methods, seeds, capacity))
 
 
-def obtain_cells(
-    argv: Sequence[str] | None,
-    description: str | None,
-    methods: Sequence[str],
-    columns: Callable[[list[str]], list[str]] = list,
+def seeds_of(args: argparse.Namespace) -> range:
+    """The seeds that the flags ask for."""
+    require(args.first_seed >= 0, f"--first-seed cannot be negative, got {args.first_seed}")
+    return range(args.first_seed, args.first_seed + (args.seeds or PRESETS[args.preset].seeds))
+
+
+def cells_for(
+    args: argparse.Namespace, methods: Sequence[str], columns: Columns, needed: bool = True
 ) -> Request:
-    """Train what the flags ask for and `--out` lacks.
+    """Train what the flags ask for and `--out` lacks; unless `needed`, only open the folder.
 
     `methods` is the command's default, and `columns` picks its default from a preset's data sets.
     """
-    args = _parser(description).parse_args(argv)
     preset = PRESETS[args.preset]
     methods = list(dict.fromkeys(args.methods or methods))
     datasets = list(dict.fromkeys(args.datasets or columns(preset.datasets)))
+    settings, seeds = _settings(args), seeds_of(args)
     for method in methods:
-        factory_of(method)
+        require(
+            not replays(method) or settings.protocol == "disjoint",
+            f"{method} keeps past images, and the paper protocol shows them again; "
+            "add --protocol disjoint",
+        )
     for name in datasets:
         require(name in DATASETS, f"unknown data set {name!r}; choose from {', '.join(DATASETS)}")
-    require(args.first_seed >= 0, f"--first-seed cannot be negative, got {args.first_seed}")
-    seeds = range(args.first_seed, args.first_seed + (args.seeds or preset.seeds))
-    store = Store(args.out or Path("runs", args.preset), _settings(args))
+    store = Store(args.out or Path("runs", args.preset), settings)
     request = Request(store, datasets, methods)
     _start_jax(args, len(seeds) * len(datasets))
+    if not needed:
+        return request
     for other in args.merge:
         store.merge(other)
     if not args.no_train:
@@ -147,3 +164,13 @@ def obtain_cells(
     require(store.cells(), f"{store.out} has no cells with these settings ({store.settings.tag})")
     store.write_results()
     return request
+
+
+def obtain_cells(
+    argv: Sequence[str] | None,
+    description: str | None,
+    methods: Sequence[str],
+    columns: Columns = list,
+) -> Request:
+    """`cells_for` a command that has the shared flags alone."""
+    return cells_for(flags(description).parse_args(argv), methods, columns)

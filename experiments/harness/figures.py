@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from experiments.harness.command import Request
 from experiments.harness.paper import TABLE3, dataset_title, method_title
-from experiments.harness.settings import Settings
+from experiments.harness.settings import Settings, replays
 from experiments.harness.tables import caption
 from felis_jax.errors import require
 from felis_jax.methods import METHODS
@@ -68,7 +68,8 @@ def curve_panels(
         axes = figure.add_subplot(rows, columns, panel + 1)
         for method in (m for m in methods if (dataset, m) in runs):
             values = runs[dataset, method]
-            band(axes, x(store.settings), values, method_title(method), palette[method])
+            name_shown = method_title(method) + " (beyond the paper)" * replays(method)
+            band(axes, x(store.settings), values, name_shown, palette[method])
         mark_overlap(axes, store.settings)
         axes.set(title=dataset_title(dataset), xlabel="round", ylabel=label)
         legend |= {text: line for line, text in zip(*axes.get_legend_handles_labels(), strict=True)}

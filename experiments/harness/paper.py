@@ -17,11 +17,12 @@ _ROWS = {
     "ern-lrm-resnext": ("With ResNeXt", (0.793, 0.778, 0.755, 0.447, 0.424, 0.418)),
 }
 TABLE3, TABLE4 = list(_ROWS)[:8], list(_ROWS)[7:]
+_OURS = {"felis-plus": "FELIS+", "nogd-replay": "NOGD with replay"}
 
 
 def method_title(method: str) -> str:
     """The paper's name for a method, or ours where it has none."""
-    return _ROWS[method][0] if method in _ROWS else method
+    return _ROWS[method][0] if method in _ROWS else _OURS.get(method, method)
 
 
 def dataset_title(dataset: str) -> str:

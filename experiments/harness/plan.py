@@ -26,6 +26,7 @@ _TRUNKS = {
     "fesl-s": "fesl-c",
     "nogd-restart": "nogd",
 }
+_COSTS = {"fesl-c-variant": 2.0, "nogd-replay": 8.0}
 _MOST_DEVICE_BYTES = 40e9
 
 
@@ -102,7 +103,7 @@ def plan(
 
 def round_cost(method: str) -> float:
     """Roughly, a round's time in rounds of ERN. Only estimates of the time left use it."""
-    return 2.0 if method == "fesl-c-variant" else 1.0 if is_convolutional(method) else 0.04
+    return _COSTS.get(method, 1.0 if is_convolutional(method) else 0.04)
 
 
 def total_cost(trees: Sequence[Tree], settings: Settings) -> float:

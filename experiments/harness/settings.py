@@ -3,14 +3,24 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from felis_jax import Learner
 from felis_jax.errors import require
+from felis_jax.learners.replay import Replay
 from felis_jax.methods import factory_of, takes
 from felis_jax.streams import SHIFTS, CameraChange, ImageSet, coloured_shapes, load_cifar
 
-__all__ = ["DATASETS", "PAPER", "PRESETS", "Settings", "is_convolutional", "load_source", "split"]
+__all__ = [
+    "DATASETS",
+    "PAPER",
+    "PRESETS",
+    "Settings",
+    "is_convolutional",
+    "load_source",
+    "replays",
+    "split",
+]
 
 SYNTHETIC = "shapes"
 DATASETS = [f"{source}-{s}" for source in ("cifar10", "cifar100", SYNTHETIC) for s in SHIFTS]
@@ -42,13 +52,15 @@ class Settings:
         """The stream of one column of the table."""
         return CameraChange(data, shift, self.rounds, self.overlap, self.protocol)
 
-    def learner(self, method: str, num_classes: int) -> Learner:
+    def learner(self, method: str, num_classes: int, **options: Any) -> Learner:
         """The learner of one row. `width` narrows the convolutional ones only."""
         factory = factory_of(method)
-        offered = {"overlap": self.overlap, "horizon": self.rounds}
+        memory = min(Replay.memory, 2 * self.rounds)  # the stream could fill no more
+        offered = {"overlap": self.overlap, "horizon": self.rounds, "memory": memory}
         if is_convolutional(method):
             offered["width"] = self.width
-        return factory(num_classes, **{k: v for k, v in offered.items() if takes(factory, k)})
+        taken = {name: value for name, value in offered.items() if takes(factory, name)}
+        return factory(num_classes, **taken | options)
 
 
 class Preset(NamedTuple):
@@ -73,7 +85,12 @@ PRESETS = {
 
 def is_convolutional(method: str) -> bool:
     """Whether the method is built on residual blocks."""
-    return takes(factory_of(method), "block")
+    return takes(factory_of(method), "block") or replays(method)
+
+
+def replays(method: str) -> bool:
+    """Whether the method keeps past images, which none of the paper's does."""
+    return takes(factory_of(method), "memory")
 
 
 def split(dataset: str) -> tuple[str, str]:

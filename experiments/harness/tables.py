@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from experiments.harness.command import Request
 from experiments.harness.paper import dataset_title, method_title, published
-from experiments.harness.settings import DATASETS, PAPER, SYNTHETIC, Settings, split
+from experiments.harness.settings import DATASETS, PAPER, SYNTHETIC, Settings, replays, split
 from experiments.harness.store import Cell
 from felis_jax.methods import METHODS
 
@@ -50,8 +50,10 @@ def report_table(request: Request, name: str, rows: Sequence[str]) -> None:
     paper = {key: published(*key) if store.settings == PAPER else None for key in cells}
     seeds = max((len(cell.runs) for cell in cells.values()), default=0)
     entries = {key: _entry(cell, seeds, paper[key]) for key, cell in cells.items()}
-    header = ["Method", *map(dataset_title, datasets)]
-    body = [[method_title(m), *(entries.get((d, m), "not run") for d in datasets)] for m in methods]
+    groups: dict[str, list[list[str]]] = {}  # a table each: the paper's rows, and those with replay
+    for m in methods:
+        row = [method_title(m), *(entries.get((d, m), "not run") for d in datasets)]
+        groups.setdefault("Beyond the paper" if replays(m) else "Method", []).append(row)
     spread = f"mean ± deviation of {seeds} seeds" if seeds > 1 else "1 seed"
     title = (
         f"Accuracy after the switch, {spread}"
@@ -59,7 +61,10 @@ def report_table(request: Request, name: str, rows: Sequence[str]) -> None:
     )
 
     def table(style: str) -> str:
-        return tabulate(body, header, style, disable_numparse=True)
+        return "\n\n".join(
+            tabulate(body, [corner, *map(dataset_title, datasets)], style, disable_numparse=True)
+            for corner, body in groups.items()
+        )
 
     print(f"{title}\n\n{table('simple')}")
     store.write(f"{name}.md", f"{title}\n\n{table('github')}\n")

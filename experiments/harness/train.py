@@ -19,6 +19,7 @@ from experiments.harness.store import Store
 from felis_jax import Driver, Lanes, Learner, Trace
 from felis_jax.learners.base import State
 from felis_jax.learners.hedged import HedgeState
+from felis_jax.learners.replay import ReplayState
 from felis_jax.running.prefetch import prefetch
 from felis_jax.running.trace import join_traces
 from felis_jax.streams import Chunk, ImageSet
@@ -28,7 +29,7 @@ __all__ = ["Trainer"]
 
 
 def _is_model(node: Any) -> bool:
-    return isinstance(node, HedgeState)
+    return isinstance(node, HedgeState | ReplayState)
 
 
 def _graft(learner: Learner, trunk: State, seed: jax.Array) -> State:

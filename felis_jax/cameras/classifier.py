@@ -54,7 +54,7 @@ class _Programs(NamedTuple):
 @lru_cache(maxsize=8)
 def _compile(recipe: str, capacity: int) -> _Programs:
     options = json.loads(recipe)
-    method, delay, _ = (options.pop(name) for name in ("method", "delay", "seed"))
+    method, delay = options.pop("method"), options.pop("delay")
     learner = delayed(factory_of(method)(capacity, open_classes=True, **options), delay)
     return _Programs(
         learner,
@@ -98,7 +98,7 @@ class Classifier:
         self.rounds = 0
         self.notes: dict[str, Any] = {}  # the caller's own; saved with the model
         self._tracker, self._switched = CameraTracker(), False
-        self._programs = _compile(json.dumps(self.recipe), _CAPACITIES[0])
+        self._programs = self._programs_for(_CAPACITIES[0])
         self.state = self._programs.init(jax.random.key(seed))
 
     @property
@@ -121,7 +121,7 @@ class Classifier:
     def learn(self, images: Any, label: str | None = None) -> Outcome:
         """One round: predict, then learn. `images` is an image, or one or two by camera name.
 
-        Without a label, the round still serves reconstruction and alignment.
+        Without a label, an overlap round still aligns the cameras.
         """
         if not isinstance(images, Mapping):
             images = {self._tracker.current or "camera": images}
@@ -162,7 +162,7 @@ class Classifier:
         self._tracker = CameraTracker(**notes["cameras"])
         self._make_room(len(self.classes))
         self._switched = notes["switched"]
-        self.state = checkpoints.restore(self._initial_state())
+        self.state = checkpoints.restore(self._layout())
         return self
 
     def _named(self, probs: jax.Array, known: int) -> Prediction:
@@ -182,17 +182,21 @@ class Classifier:
             self.classes[label] = len(self.classes)
         return np.int32(self.classes[label])
 
-    def _initial_state(self) -> State:
-        """A state in the present one's structure, at the present capacity."""
-        state = self._programs.init(jax.random.key(self.recipe["seed"]))
-        return self._programs.switch(state) if self._switched else state
+    def _programs_for(self, capacity: int) -> _Programs:
+        recipe = {name: value for name, value in self.recipe.items() if name != "seed"}
+        return _compile(json.dumps(recipe), capacity)
+
+    def _layout(self) -> State:
+        """The shapes of a state in the present one's structure, at the present capacity."""
+        shapes = jax.eval_shape(self._programs.init, jax.random.key(0))
+        shapes = jax.eval_shape(self._programs.switch, shapes) if self._switched else shapes
+        here = jax.tree.leaves(self.state)[0].sharding
+        return jax.tree.map(lambda x: x.update(sharding=here), shapes)
 
     def _make_room(self, classes: int) -> None:
         """Widen the heads with zeros, which is how an unused class stands in them anyway."""
         require(classes <= MAX_CLASSES, f"there are more than {MAX_CLASSES:,} classes")
         if classes > self.learner.num_classes:
             capacity = min(c for c in _CAPACITIES if c >= classes)
-            self._programs = _compile(json.dumps(self.recipe), capacity)
-            # A new function each time, since JAX remembers the shapes of one it has seen.
-            shapes = jax.eval_shape(lambda: self._initial_state())
-            self.state = jax.tree.map(_padded, self.state, shapes)
+            self._programs = self._programs_for(capacity)
+            self.state = jax.tree.map(_padded, self.state, self._layout())

@@ -18,6 +18,7 @@ from felis_jax.methods import METHODS
 
 __all__ = ["felis", "main"]
 
+_METHOD = "felis-plus"
 _RECIPE = ("method", "width", "delay", "seed")
 
 
@@ -28,7 +29,7 @@ def _classifier(args: argparse.Namespace) -> Classifier:
             not args.out.exists() or (args.out.is_dir() and not any(args.out.iterdir())),
             f"{args.out} is not empty; carry on with --resume {args.out}, or choose another --out",
         )
-        return Classifier(**given)
+        return Classifier(**{"method": _METHOD} | given)
     classifier = Classifier.load(args.resume / MODEL)
     for name, value in given.items():
         stored = classifier.recipe.get(name, "the default")
@@ -82,7 +83,7 @@ def _parser() -> Parser:
     where = learn.add_mutually_exclusive_group(required=True)
     where.add_argument("--out", type=Path, metavar="RUN", help="start a run in a new folder")
     where.add_argument("--resume", type=Path, metavar="RUN", help="carry a run on")
-    add("--method", help=f"{', '.join(METHODS)} (default: ern-lrm)")
+    add("--method", help=f"{', '.join(METHODS)} (default: {_METHOD})")
     add("--width", type=positive, help="the network's width (default: 64)")
     add("--delay", type=int, help="learn each label this many rounds late (default: 0)")
     add("--seed", type=int, help="for the initial weights and the folders' order (default: 0)")

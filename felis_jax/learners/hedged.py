@@ -15,7 +15,7 @@ from felis_jax.hedge import hedge_update
 from felis_jax.learners.base import Info, Learner
 from felis_jax.learners.inputs import Image, Label, View, as_label, as_view
 
-__all__ = ["HedgeState", "Options", "Training", "hedged"]
+__all__ = ["HedgeState", "Options", "Training", "hedged", "log_probs", "vote"]
 
 Optimizer: TypeAlias = (
     optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
@@ -83,14 +83,15 @@ class HedgeState(NamedTuple):
     classes: Array  # how many classes take part
 
 
-def _log_probs(logits: Array, classes: Array) -> Array:
+def log_probs(logits: Array, classes: Array) -> Array:
+    """The log-softmax over the first `classes` classes."""
     known = jnp.arange(logits.shape[-1]) < jnp.maximum(classes, 1)
     return jax.nn.log_softmax(jnp.where(known, logits, _UNSEEN_LOGIT))
 
 
-def _vote(state: HedgeState, logits: Array, valid: Array) -> Array:
+def vote(alpha: Array, classes: Array, logits: Array, valid: Array) -> Array:
     """Eq. 2: the α-weighted mean of the heads' softmax outputs."""
-    votes = state.alpha[:, None] * jnp.exp(_log_probs(logits, state.classes))
+    votes = alpha[:, None] * jnp.exp(log_probs(logits, classes))
     return jnp.where(valid, votes.sum(axis=0), jnp.nan)
 
 
@@ -105,7 +106,7 @@ def _learn(
     def objective(params: Any) -> tuple[Array, tuple[Array, Array]]:
         logits, penalty = forward(params, view.pixels, paired)
         target = labelled & (jnp.arange(logits.shape[-1]) == label)
-        losses = -jnp.where(target, _log_probs(logits, classes), 0.0).sum(axis=-1)
+        losses = -jnp.where(target, log_probs(logits, classes), 0.0).sum(axis=-1)
         penalty = jnp.where(view.valid & views[-1].valid, penalty, 0.0)
         return (state.alpha * losses).sum() + penalty, (logits, losses)  # Eqs. 3 and 9
 
@@ -114,7 +115,11 @@ def _learn(
     updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
     alpha = hedge_update(state.alpha, losses, training.beta, training.smoothing)
     losses = jnp.where(labelled, losses, jnp.nan)
-    info = Info(_vote(state, logits, view.valid), losses, -jax.nn.logsumexp(-losses, b=state.alpha))
+    info = Info(
+        vote(state.alpha, state.classes, logits, view.valid),
+        losses,
+        -jax.nn.logsumexp(-losses, b=state.alpha),
+    )
     return state._replace(
         params=optax.apply_updates(state.params, updates),
         opt_state=opt_state,
@@ -149,7 +154,9 @@ def hedged(
 
     def predict(state: HedgeState, image: Image) -> Array:
         view = prepare(state, image)
-        return _vote(state, classify(state.params, view.pixels, None)[0], view.valid)
+        return vote(
+            state.alpha, state.classes, classify(state.params, view.pixels, None)[0], view.valid
+        )
 
     def learn(state: HedgeState, images: list[Image], label: Label) -> tuple[HedgeState, Info]:
         views = [prepare(state, image) for image in images]

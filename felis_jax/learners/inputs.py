@@ -15,7 +15,7 @@ from jax.core import Tracer
 from felis_jax.checks import FLOAT_RANGE, LUMA, UNLABELLED, check_image, check_labels, check_pixels
 from felis_jax.errors import require
 
-__all__ = ["Image", "Label", "View", "as_label", "as_view"]
+__all__ = ["Image", "Label", "View", "as_label", "as_view", "from_bytes", "to_bytes"]
 
 _MEAN, _DEVIATION = 0.5, 0.25
 
@@ -26,6 +26,7 @@ class View(NamedTuple):
     pixels: Array
     valid: Array  # False if the image was not finite or not on the 0..1 scale
     mapped: Array | None = None  # the image as the first camera would have seen it
+    camera: Array | None = None  # how many maps FELIS+ had crossed when the view was prepared
 
 
 Image = Array | np.ndarray | View
@@ -51,6 +52,16 @@ def as_view(image: Image, shape: tuple[int, int, int]) -> View:
         pixels = (pixels * jnp.array(LUMA, jnp.float32)).sum(axis=2, keepdims=True)
     pixels = jax.image.resize(pixels, (*shape[:2], pixels.shape[2]), "bilinear")
     return View(jnp.broadcast_to((pixels - _MEAN) / _DEVIATION, shape), valid)
+
+
+def to_bytes(pixels: Array) -> Array:
+    """A view's pixels as uint8, clipped to the 0..1 scale."""
+    return jnp.round(255 * jnp.clip(pixels * _DEVIATION + _MEAN, 0, 1)).astype(jnp.uint8)
+
+
+def from_bytes(image: Array) -> Array:
+    """The inverse of `to_bytes`."""
+    return (image.astype(jnp.float32) / 255 - _MEAN) / _DEVIATION
 
 
 def as_label(label: Label, num_classes: int) -> Array:

@@ -1,28 +1,19 @@
 """Show a learner each later camera through a linear map to its first one."""
 
-import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
 from felis_jax.errors import require
 from felis_jax.learners.base import Info, Learner
 from felis_jax.learners.hedged import HedgeState
 from felis_jax.learners.inputs import Image, Label, View, as_view
+from felis_jax.learners.pairs import Pairs, add_pair, no_pairs
 from felis_jax.linear_map import LinearMap, apply_map, fit_map
 
 __all__ = ["OVERLAP", "RIDGE", "MappedState", "mapped"]
 
 OVERLAP, RIDGE = 1000, 30.0
-
-
-class Pairs(NamedTuple):
-    """A ring of the latest overlap pairs since the last switch; unused rows are zero."""
-
-    old: Array  # [overlap, pixels]
-    new: Array
-    seen: Array
 
 
 class MappedState(NamedTuple):
@@ -38,16 +29,6 @@ class MappedState(NamedTuple):
         return self.model.alpha
 
 
-def _remember(pairs: Pairs, old: View, new: View) -> Pairs:
-    valid = old.valid & new.valid
-    row = jnp.where(valid, pairs.seen % len(pairs.old), len(pairs.old))  # out of range: dropped
-    return Pairs(
-        pairs.old.at[row].set(old.pixels.ravel(), mode="drop"),
-        pairs.new.at[row].set(new.pixels.ravel(), mode="drop"),
-        pairs.seen + valid,
-    )
-
-
 def _as_model_sees(view: View) -> View:
     return view if view.mapped is None else View(view.mapped, view.valid)
 
@@ -57,12 +38,8 @@ def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner
     require(overlap >= 1, f"overlap must hold at least one pair, got {overlap}")
     require(ridge > 0, f"ridge must be positive, got {ridge}")
 
-    def no_pairs() -> Pairs:
-        shape = (overlap, math.prod(base.image_shape))
-        return Pairs(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32), jnp.int32(0))
-
     def init(key: Array) -> MappedState:
-        return MappedState(base.init(key), no_pairs(), None)
+        return MappedState(base.init(key), no_pairs(overlap, base.image_shape), None)
 
     def prepare(state: MappedState, image: Image) -> View:
         view = as_view(image, base.image_shape)
@@ -83,13 +60,13 @@ def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner
         state: MappedState, old_image: Image, new_image: Image, label: Label
     ) -> tuple[MappedState, Info]:
         old, new = prepare(state, old_image), as_view(new_image, base.image_shape)
-        return step(state._replace(pairs=_remember(state.pairs, old, new)), old, label)
+        return step(state._replace(pairs=add_pair(state.pairs, old, new)), old, label)
 
     def switch(state: MappedState) -> MappedState:
         old, new, _ = state.pairs
         target = old if state.linear is None else apply_map(state.linear, old)
         linear = fit_map(new, target, ridge, anchored)
-        return MappedState(base.switch(state.model), no_pairs(), linear)
+        return MappedState(base.switch(state.model), no_pairs(overlap, base.image_shape), linear)
 
     return Learner(
         init, predict, step, overlap_step, switch, prepare, base.num_classes, base.image_shape

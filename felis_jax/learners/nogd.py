@@ -2,15 +2,19 @@
 
 from typing import NamedTuple, Unpack
 
+import flax.linen as nn
 import jax
 from jax import Array
 
 from felis_jax.learners.base import Learner
 from felis_jax.learners.hedged import HedgeState, Options, Training, hedged
+from felis_jax.learners.replay import Replay, replaying
 from felis_jax.learners.wrapping import wrap
 from felis_jax.nets.ern import ERN
 
-__all__ = ["nogd"]
+__all__ = ["nogd", "nogd_replay"]
+
+_REPLAY_RATES: Options = {"learning_rate": 0.02, "learning_rate_after": 0.02}
 
 
 class RestartState(NamedTuple):
@@ -49,3 +53,22 @@ def nogd(
     network = ERN(num_classes, training.head_gain(num_classes), width, block, last_head_only=True)
     learner = hedged(network, num_classes, training)
     return _restarting(learner) if restart else learner
+
+
+class _EachImage(nn.Module):
+    """The last head of ERN over a batch."""
+
+    network: ERN
+
+    def __call__(self, images: Array, mirrored: Array) -> Array:
+        each = nn.vmap(ERN.__call__, variable_axes={"params": None}, split_rngs={"params": False})
+        return each(self.network, images)[:, -1]
+
+
+def nogd_replay(
+    num_classes: int, *, width: int = 64, memory: int = Replay.memory, **options: Unpack[Options]
+) -> Learner:
+    """NOGD's network and SGD, with the replay, augmentation and averaging of FELIS+."""
+    training = Training(**_REPLAY_RATES | options)
+    network = ERN(num_classes, training.head_gain(num_classes), width, last_head_only=True)
+    return replaying(_EachImage(network), num_classes, training, Replay(memory))

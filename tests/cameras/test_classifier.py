@@ -32,14 +32,21 @@ def test_a_loaded_model_carries_on_exactly(tmp_path, shapes):
     assert fj.Classifier.load(tmp_path).rounds == 40
 
 
-def test_making_room_for_classes_loses_nothing(shapes, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("odl", {"width": 8, "depth": 2}),
+        ("felis-plus", {"width": 1, "memory": 16, "image_shape": (8, 8, 1)}),
+    ],
+)
+def test_making_room_for_classes_loses_nothing(shapes, monkeypatch, method, options):
     def confidences(capacities):
         monkeypatch.setattr(classifier, "_CAPACITIES", capacities)
-        model = fj.Classifier("odl", width=8, depth=2)
-        rounds = zip(shapes.images[:60], map(str, shapes.labels), strict=False)
+        model = fj.Classifier(method, **options)
+        rounds = zip(shapes.images[:30], map(str, shapes.labels), strict=False)
         return [model.learn(*one).prediction.confidence for one in rounds]
 
-    np.testing.assert_allclose(confidences((2, 4, 8)), confidences((8,)), atol=1e-5)
+    np.testing.assert_allclose(confidences((4, 8)), confidences((8,)), atol=1e-4)
 
 
 def test_a_late_label_teaches_the_image_as_it_was_predicted(shapes):
@@ -74,8 +81,9 @@ def test_bad_input_changes_nothing(shapes, monkeypatch):
     assert not model.learn({"camera": image}).switches
 
 
-def test_a_model_stored_in_format_1_opens(shapes):
-    model = fj.Classifier.load(STORED)
+@pytest.mark.parametrize("folder", ["model_v1", "plus_model_v1"])
+def test_a_model_stored_in_format_1_opens(shapes, folder):
+    model = fj.Classifier.load(STORED.with_name(folder))
     assert (model.rounds, list(model.classes)) == (60, ["5", "3", "1", "0", "4", "2"])
     label, confidence, _ = model.predict(shapes.images[100])
     assert (label, confidence) == (

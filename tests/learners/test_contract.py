@@ -13,13 +13,15 @@ from felis_jax.methods import METHODS, takes
 
 CLASSES, SHAPE = 4, (16, 16, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, *SHAPE), np.uint8)
-SAME_CODE = ("ern-lm-bare", "ern-lrm-no-mmd", "odl-20")  # they differ from another by a number
+SMALL = {"width": 2, "overlap": 3, "memory": 6}
+# These differ from another by a number, or by the network inside.
+SAME_CODE = ("ern-lm-bare", "ern-lrm-no-mmd", "odl-20", "nogd-replay")
 
 
 def build(name):
     if name == "delayed":
         return fj.delayed(build("fesl-c"), 2)
-    options = {k: v for k, v in {"width": 2, "overlap": 3}.items() if takes(METHODS[name], k)}
+    options = {k: v for k, v in SMALL.items() if takes(METHODS[name], k)}
     return METHODS[name](CLASSES, image_shape=SHAPE, **options)
 
 

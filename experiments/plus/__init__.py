@@ -1,0 +1,1 @@
+"""The studies of FELIS+ that are not cells of a table."""
