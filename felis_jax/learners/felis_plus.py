@@ -15,7 +15,7 @@ from felis_jax.learners.hedged import Options, Training
 from felis_jax.learners.inputs import Image, Label, View, as_view
 from felis_jax.learners.memory import rewrite
 from felis_jax.learners.pairs import Pairs, add_pair, no_pairs
-from felis_jax.learners.replay import Replay, ReplayState, Weights, rehearse, replaying
+from felis_jax.learners.replay import Replay, ReplayState, Weights, batch_for, rehearse, replaying
 from felis_jax.nets.whitened import WhitenedNet, retarget
 
 __all__ = ["PlusState", "felis_plus"]
@@ -73,7 +73,7 @@ def felis_plus(
     *,
     width: int = 64,
     memory: int = Replay.memory,
-    batch: int = Replay.batch,
+    batch: int | None = None,
     rehearsal: int = 2000,
     augment: bool = True,
     average: bool = True,
@@ -86,7 +86,8 @@ def felis_plus(
     then rehearses the memory for at most `rehearsal` steps.
     """
     require(rehearsal >= 0, f"rehearsal cannot be negative, got {rehearsal}")
-    training, replay = Training(**_DEFAULTS | options), Replay(memory, batch, augment, average)
+    training = Training(**_DEFAULTS | options)
+    replay = Replay(batch_for(width) if batch is None else batch, memory, augment, average)
     network = WhitenedNet(num_classes, width, whiten)
     base = replaying(network, num_classes, training, replay)
     shape = base.image_shape
@@ -128,7 +129,7 @@ def felis_plus(
             lambda: (state.model.weights, state.last_map, jnp.array(False)),
         )
         memory = rewrite(state.model.memory, partial(convert, fitted), _noise_key(state), sound)
-        steps = jnp.minimum(rehearsal, _REHEARSAL_PASSES * memory.size // batch)
+        steps = jnp.minimum(rehearsal, _REHEARSAL_PASSES * memory.size // replay.batch)
         # The averages must forget the old camera before the rehearsal ends.
         horizon = jnp.minimum(weights.horizon, 1 + steps.astype(jnp.float32) / 3)
         weights = _where(sound, weights._replace(horizon=horizon), state.model.weights)

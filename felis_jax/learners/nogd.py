@@ -8,7 +8,7 @@ from jax import Array
 
 from felis_jax.learners.base import Learner
 from felis_jax.learners.hedged import HedgeState, Options, Training, hedged
-from felis_jax.learners.replay import Replay, replaying
+from felis_jax.learners.replay import Replay, batch_for, replaying
 from felis_jax.learners.wrapping import wrap
 from felis_jax.nets.ern import ERN
 
@@ -71,4 +71,4 @@ def nogd_replay(
     """NOGD's network and SGD, with the replay, augmentation and averaging of FELIS+."""
     training = Training(**_REPLAY_RATES | options)
     network = ERN(num_classes, training.head_gain(num_classes), width, last_head_only=True)
-    return replaying(_EachImage(network), num_classes, training, Replay(memory))
+    return replaying(_EachImage(network), num_classes, training, Replay(batch_for(width), memory))

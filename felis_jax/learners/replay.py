@@ -18,7 +18,7 @@ from felis_jax.learners.inputs import Image, Label, View, as_label, as_view
 from felis_jax.learners.memory import Memory, empty_memory, recall, remember
 from felis_jax.nets.norm import STATISTICS
 
-__all__ = ["Replay", "ReplayState", "Weights", "rehearse", "replaying"]
+__all__ = ["Replay", "ReplayState", "Weights", "batch_for", "rehearse", "replaying"]
 
 _JITTER = 2  # pixels
 _LABEL_SMOOTHING = 0.1
@@ -30,14 +30,19 @@ _SHORT_HORIZON, _LONGEST_HORIZON, _HORIZON_GROWTH = 20.0, 2000.0, 0.1  # in step
 class Replay:
     """What is done with past images."""
 
+    batch: int
     memory: int = 50_000
-    batch: int = 8
     augment: bool = True
     average: bool = True
 
     def __post_init__(self) -> None:
         require(self.memory >= 1, f"memory must hold at least one image, got {self.memory}")
         require(self.batch >= 2, f"batch must be at least 2, got {self.batch}")
+
+
+def batch_for(width: int) -> int:
+    """The default batch: a wider network has more to gain from further passes over its memory."""
+    return max(8, width // 4)
 
 
 class Weights(NamedTuple):
