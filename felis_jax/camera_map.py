@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from felis_jax.nets.conv import patches
+from felis_jax.nets.whitened import PATCH
 
 __all__ = ["CameraMap", "convert", "displace", "fit_camera_map", "identity_map"]
 
-SIZE = 5
 _REACH = 4  # pixels by which the view may have moved
 _RIDGE = 2e-4  # ten times the variance of rounding to 8 bits
 
@@ -43,13 +43,15 @@ def _affine(x: Array) -> Array:
 def _features(images: Array) -> Array:
     """Each patch, and the products of its centre's channels, which can follow a gamma curve."""
     products = (images[..., None] * images[..., None, :]).reshape(*images.shape[:3], -1)
-    return _affine(jnp.concatenate([patches(images, SIZE, "edge"), products], axis=-1))
+    return _affine(jnp.concatenate([patches(images, PATCH, "edge"), products], axis=-1))
 
 
 def identity_map(channels: int) -> CameraMap:
     """The map between a camera and itself."""
-    patch = SIZE * SIZE * channels
-    forward = np.eye(patch + channels**2 + 1, channels, -(SIZE * SIZE // 2) * channels, np.float32)
+    patch = PATCH * PATCH * channels
+    forward = np.eye(
+        patch + channels**2 + 1, channels, -(PATCH * PATCH // 2) * channels, np.float32
+    )
     noise, backward = np.zeros((channels, channels), np.float32), np.eye(patch + 1, patch, 0, "f")
     return CameraMap(jnp.zeros(2, jnp.int32), *map(jnp.asarray, (forward, noise, backward)))
 
@@ -119,7 +121,7 @@ def fit_camera_map(old: Array, new: Array, used: Array) -> tuple[CameraMap, Arra
     old = jax.vmap(displace, (0, None))(old, move)
     features = _features(old)
     forward = _regress(features, new, weights, prior.forward)
-    old_patches, new_patches = (patches(x, SIZE, "edge") for x in (old, new))
+    old_patches, new_patches = (patches(x, PATCH, "edge") for x in (old, new))
     backward = _regress(_affine(new_patches), old_patches, weights, prior.backward)
     residuals = _interior(new - jnp.matmul(features, forward, precision="highest"))
     unexplained, shown = _structure(residuals, weights), _structure(_interior(new), weights)

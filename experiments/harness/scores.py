@@ -7,7 +7,7 @@ import numpy as np
 from experiments.harness.settings import Settings
 from felis_jax import Trace
 
-__all__ = ["EARLY_ROUNDS", "curve_rounds", "summarise", "switch_windows"]
+__all__ = ["EARLY_ROUNDS", "curve_rounds", "divergence", "summarise", "switch_windows"]
 
 EARLY_ROUNDS = 1000
 
@@ -24,10 +24,15 @@ def switch_windows(settings: Settings) -> np.ndarray:
     return settings.rounds + width * np.arange(-count, count + 1)
 
 
+def divergence(trace: Trace, lane: int) -> dict[str, Any]:
+    """What is kept of a seed that diverged: the round where it did. Empty for any other."""
+    return {"diverged_at": int(np.argmin(trace.finite[lane]))} if trace.diverged[lane] else {}
+
+
 def summarise(trace: Trace, lane: int, settings: Settings) -> dict[str, Any]:
-    """Scores and curves. A seed that diverged has no scores, only the round where it did."""
-    if trace.diverged[lane]:
-        return {"diverged_at": int(np.argmin(trace.finite[lane]))}
+    """Scores and curves, unless the seed diverged."""
+    if diverged := divergence(trace, lane):
+        return diverged
     correct, after, points = trace.correct[lane], settings.rounds, curve_rounds(settings)
     edges = switch_windows(settings)
     curves = {

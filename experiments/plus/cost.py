@@ -1,7 +1,6 @@
 """The time and memory of FELIS+, beside those of the methods it is compared with."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import jax
 from tabulate import tabulate
@@ -23,7 +22,7 @@ def _megabytes(state: State) -> float:
 
 
 def _switch_seconds(learner: Learner, seeds: int) -> float:
-    """A seed's switch to inverted images, after 50 pairs."""
+    """A seed's switch to inverted images, with 50 pairs and as many images in its memory."""
     data, driver = coloured_shapes(50), Driver(learner)
     images, labels = data.images[None].repeat(seeds, 0), data.labels[None].repeat(seeds, 0)
     ((state, _),) = driver.advance(driver.init(range(seeds)), [Chunk(images, labels, 255 - images)])
@@ -35,7 +34,7 @@ def report_cost(store: Store, methods: Sequence[str], seeds: int) -> None:
     """Time a round of each method in turns, with default settings and ten classes."""
     cpu, width = jax.default_backend() == "cpu", store.settings.width
     seeds, rounds = (1, max(640 // width, 4)) if cpu else (seeds, 250)
-    learners = {m: partial(factory_of(m), width=width)(10) for m in ("ern-lrm", *methods)}
+    learners = {m: factory_of(m)(10, width=width) for m in ("ern-lrm", *methods)}
     scans = {m: product.scan(x, *random_rounds(seeds, rounds)) for m, x in learners.items()}
     timings = race({method: scan[0] for method, scan in scans.items()}, 5)
     rows = [
@@ -45,7 +44,9 @@ def report_cost(store: Store, methods: Sequence[str], seeds: int) -> None:
             "time / ERN+LRM": timings[method].microseconds / timings["ern-lrm"].microseconds,
             "state MB": _megabytes(jax.eval_shape(learner.init, jax.random.key(0))),
             "peak MB": scans[method][1] / 1e6 / seeds,
-            "switch s": _switch_seconds(learner, seeds) if method == "felis-plus" else None,
+            "switch s, 50 images": _switch_seconds(learner, seeds)
+            if method == "felis-plus"
+            else None,
         }
         for method, learner in learners.items()
     ]

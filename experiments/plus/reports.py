@@ -110,5 +110,6 @@ class Report:
         panels[0].set_ylabel(f"accuracy over {edges[1] - edges[0]} rounds")
         legend = panels[0].get_legend_handles_labels()
         figure.legend(*legend, loc="outside lower center", ncols=5, frameon=False)
-        note = f"{dataset_title(self._source)}: mean and deviation over the seeds."
+        seeds = len(hits(self._store, self._source, long))
+        note = f"{dataset_title(self._source)}: mean and deviation over {seeds} seed(s)."
         save_figure(figure, self._request, "shifts", note)

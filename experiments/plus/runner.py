@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from experiments.harness.scores import divergence
 from experiments.harness.store import Store
 from experiments.plus.trials import Trial
 from felis_jax import Driver, Lanes, State, Trace
@@ -33,9 +34,9 @@ def hits(store: Store, source: str, trial: Trial) -> dict[int, np.ndarray]:
 
 
 def _scores(trace: Trace, lane: int) -> dict[str, Any]:
-    if trace.diverged[lane]:
-        return {"diverged_at": int(np.argmin(trace.finite[lane]))}
-    return {"correct": "".join(map(str, trace.correct[lane].astype(int)))}
+    return divergence(trace, lane) or {
+        "correct": "".join(map(str, trace.correct[lane].astype(int)))
+    }
 
 
 def _advance(driver: Driver, state: State, chunks: Iterable[Chunk]) -> tuple[State, list[Trace]]:

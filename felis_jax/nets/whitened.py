@@ -36,8 +36,7 @@ def _covariance(images: Array, weights: Array) -> Array:
 
 
 def _root(covariance: Array, whiten: bool) -> Array:
-    """R, with RᵀR the covariance above its floor. R⁻¹ turns a kernel for white patches into one
-    for plain patches."""
+    """R, with RᵀR the covariance plus its floor. A kernel K on white patches is R⁻¹K on plain."""
     identity = jnp.eye(len(covariance), dtype=covariance.dtype)
     floor = _FLOOR * jnp.diag(covariance).mean() + 1e-5
     return jnp.linalg.cholesky(covariance + floor * identity, upper=True) if whiten else identity
