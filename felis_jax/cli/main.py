@@ -29,7 +29,7 @@ def _classifier(args: argparse.Namespace) -> Classifier:
             not args.out.exists() or (args.out.is_dir() and not any(args.out.iterdir())),
             f"{args.out} is not empty; carry on with --resume {args.out}, or choose another --out",
         )
-        return Classifier(**{"method": _METHOD} | given)
+        return Classifier(given.pop("method", _METHOD), **given)
     classifier = Classifier.load(args.resume / MODEL)
     for name, value in given.items():
         stored = classifier.recipe.get(name, "the default")
