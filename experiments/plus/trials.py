@@ -106,7 +106,7 @@ def ablations(settings: Settings) -> list[Trial]:
         "no-augmentation": {"augment": False},
         "no-averaging": {"average": False},
         "no-whitening": {"whiten": False},
-        "sgd": {"optimizer": optax.sgd, "learning_rate": 0.1, "learning_rate_after": 0.1},
+        "sgd": {"optimizer": optax.sgd, "learning_rate": 0.2, "learning_rate_after": 0.2},
     }
     others = [whole._replace(name=name, options=tuple(c.items())) for name, c in changes.items()]
     return [whole._replace(fork=rounds - overlap), *others]
