@@ -119,6 +119,8 @@ class Trainer:
         state, traces = progress.resume(driver, state, self._settings.rounds - start)
         position = start + sum(trace.correct.shape[1] for trace in traces)
         cost = round_cost(method) * len(lanes)
+        if not self._bar.disable:  # resumed rounds must not count towards the estimated rate
+            self._bar.initial += cost * (position - start)
         self._bar.update(cost * (position - start))
         rounds, clock = (
             driver.advance(state, self._chunks(source, lanes, position, stop)),
