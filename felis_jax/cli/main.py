@@ -12,6 +12,7 @@ from felis_jax.cameras.frames import Frame, decoded, frames_from_csv, frames_fro
 from felis_jax.cameras.images import image_files
 from felis_jax.cameras.log import as_text
 from felis_jax.cameras.run_folder import MODEL, RunFolder
+from felis_jax.cli.allocator import keep_freed_memory
 from felis_jax.cli.command import Parser, cache_compilations, positive, run_command
 from felis_jax.errors import require
 from felis_jax.methods import METHODS
@@ -104,4 +105,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def felis() -> None:
     """The console script."""
+    keep_freed_memory()
     run_command(main)

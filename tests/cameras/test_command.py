@@ -1,5 +1,6 @@
 import csv
 import json
+import platform
 import shutil
 import time
 
@@ -162,3 +163,19 @@ def test_refusals_leave_a_run_as_it_was(sheet, tmp_path):
             learn(*args.split())
     assert outputs("run") == before
     assert not (tmp_path / "work/new").exists()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is set up")
+def test_the_command_reuses_large_scratch_memory(python):
+    code = """
+from resource import RUSAGE_SELF, getrusage
+from felis_jax.cli import main
+def rounds():
+    for _ in range(2):
+        before = getrusage(RUSAGE_SELF).ru_minflt
+        b"x" * 50_000_000
+    print(getrusage(RUSAGE_SELF).ru_minflt - before)
+main.main = rounds
+main.felis()
+"""
+    assert int(python("-c", code).communicate()[0]) < 20  # of 12,000 pages
