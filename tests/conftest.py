@@ -14,6 +14,8 @@ ROOT = Path(__file__).parent.parent
 
 # The tests spend their time compiling tiny programs, so they compile them with little effort.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):  # later releases have only the emitters that are slow to compile
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 jax.config.update("jax_num_cpu_devices", 1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
