@@ -19,10 +19,10 @@ from experiments.harness.paper import TABLE3
 from experiments.harness.settings import is_convolutional
 from experiments.speed import product
 from experiments.speed.timing import race, random_rounds
-from felis_jax.cli.command import Parser, positive, run_command
-from felis_jax.errors import require
-from felis_jax.files import write_atomically
-from felis_jax.methods import factory_of
+from felis_jax.app.cli.command import Parser, positive, run_command
+from felis_jax.core.errors import require
+from felis_jax.methods.registry import factory_of
+from felis_jax.running.files import write_atomically
 from felis_jax.streams import Chunk
 
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ from experiments.plus import trials
 from experiments.plus.cost import report_cost
 from experiments.plus.reports import Report
 from experiments.plus.runner import run_trials
-from felis_jax.cli.command import run_command
-from felis_jax.errors import require
+from felis_jax.app.cli.command import run_command
+from felis_jax.core.errors import require
 from felis_jax.streams.shifts import HARD_SHIFTS
 
 _METHODS = ["felis-plus", "ern-lrm", "ern", "nogd", "nogd-replay"]

@@ -10,7 +10,7 @@ from experiments.harness.command import obtain_cells
 from experiments.harness.paper import dataset_title, method_title
 from experiments.harness.store import Cell
 from experiments.harness.tables import caption
-from felis_jax.cli.command import run_command
+from felis_jax.app.cli.command import run_command
 
 # The question, then the method that the paper finds better, then the one it finds worse.
 _CLAIMS = [

@@ -6,7 +6,7 @@ from experiments.harness.command import obtain_cells
 from experiments.harness.figures import curve_panels
 from experiments.harness.paper import TABLE3
 from experiments.harness.scores import curve_rounds
-from felis_jax.cli.command import run_command
+from felis_jax.app.cli.command import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> None:

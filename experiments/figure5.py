@@ -12,8 +12,8 @@ from experiments.harness.paper import dataset_title, method_title
 from experiments.harness.scores import curve_rounds
 from experiments.harness.settings import Settings
 from experiments.harness.store import Cell
-from felis_jax.cli.command import run_command
-from felis_jax.errors import require
+from felis_jax.app.cli.command import run_command
+from felis_jax.core.errors import require
 
 _STAGES = ((0, 1), (10, 20), (30, 40), (60, 80))  # percent of the stream
 

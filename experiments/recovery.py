@@ -9,7 +9,7 @@ from experiments.harness.figures import curve_panels
 from experiments.harness.paper import TABLE3
 from experiments.harness.scores import switch_windows
 from experiments.harness.settings import Settings
-from felis_jax.cli.command import run_command
+from felis_jax.app.cli.command import run_command
 
 
 def _centres(settings: Settings) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from experiments.harness.command import obtain_cells
 from experiments.harness.paper import TABLE3
 from experiments.harness.tables import report_table
-from felis_jax.cli.command import run_command
+from felis_jax.app.cli.command import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,18 +1,18 @@
 """Online image classification that keeps working when the camera changes."""
 
 from felis_jax import streams
-from felis_jax.cameras.classifier import Classifier, Prediction
-from felis_jax.cameras.images import read_image
-from felis_jax.checks import UNLABELLED
-from felis_jax.errors import InputError
-from felis_jax.learners.base import Info, Learner, State
-from felis_jax.learners.delayed import delayed
-from felis_jax.learners.ern import ern, ern_lm
-from felis_jax.learners.ern_lrm import ern_lrm
-from felis_jax.learners.felis_plus import felis_plus
-from felis_jax.learners.fesl import fesl_c, fesl_c_variant, fesl_s
-from felis_jax.learners.nogd import nogd
-from felis_jax.learners.odl import odl
+from felis_jax.app.classifier import Classifier, Prediction
+from felis_jax.app.sources.images import read_image
+from felis_jax.core.checks import UNLABELLED
+from felis_jax.core.errors import InputError
+from felis_jax.core.learner import Info, Learner, State
+from felis_jax.methods.ern import ern, ern_lm
+from felis_jax.methods.ern_lrm import ern_lrm
+from felis_jax.methods.felis_plus import felis_plus
+from felis_jax.methods.fesl import fesl_c, fesl_c_variant, fesl_s
+from felis_jax.methods.nogd import nogd
+from felis_jax.methods.odl import odl
+from felis_jax.parts.delayed import delayed
 from felis_jax.running.driver import Driver, Result, run
 from felis_jax.running.lanes import Lanes
 from felis_jax.running.trace import Trace

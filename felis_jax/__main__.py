@@ -1,5 +1,5 @@
 """`python -m felis_jax` is the `felis` command."""
 
-from felis_jax.cli.main import felis
+from felis_jax.app.cli.main import felis
 
 felis()

@@ -7,7 +7,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-from felis_jax.nets import backend, ern
+from felis_jax.nets import ern
+from felis_jax.nets.ops import backend
 from felis_jax.streams import coloured_shapes
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from felis_jax.camera_map import convert, fit_camera_map
+from felis_jax.maps.convolutional import convert, fit_camera_map
 from felis_jax.streams import SHIFTS
 
 RNG = np.random.default_rng(0)

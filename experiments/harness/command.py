@@ -27,9 +27,9 @@ from experiments.harness.settings import (
 from experiments.harness.store import Store
 from experiments.harness.train import Trainer
 from felis_jax import Lanes
-from felis_jax.cli.command import Parser, cache_compilations, positive
-from felis_jax.errors import require
-from felis_jax.methods import METHODS
+from felis_jax.app.cli.command import Parser, cache_compilations, positive
+from felis_jax.core.errors import require
+from felis_jax.methods.registry import METHODS
 from felis_jax.streams import PROTOCOLS
 
 __all__ = ["Request", "cells_for", "flags", "obtain_cells", "seeds_of"]

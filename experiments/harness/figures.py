@@ -15,8 +15,8 @@ from experiments.harness.command import Request
 from experiments.harness.paper import TABLE3, dataset_title, method_title
 from experiments.harness.settings import Settings, replays
 from experiments.harness.tables import caption
-from felis_jax.errors import require
-from felis_jax.methods import METHODS
+from felis_jax.core.errors import require
+from felis_jax.methods.registry import METHODS
 
 __all__ = ["band", "curve_panels", "mark_overlap", "save_figure"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from felis_jax import Driver, Trace
-from felis_jax.learners.base import State
+from felis_jax.core.learner import State
 from felis_jax.running.checkpoints import Checkpoints
 from felis_jax.running.trace import join_traces
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from felis_jax import Learner
-from felis_jax.errors import require
-from felis_jax.learners.replay import Replay
-from felis_jax.methods import factory_of, takes
+from felis_jax.core.errors import require
+from felis_jax.methods.registry import factory_of, takes
+from felis_jax.parts.replay import Replay
 from felis_jax.streams import SHIFTS, CameraChange, ImageSet, coloured_shapes, load_cifar
 
 __all__ = [

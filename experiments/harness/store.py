@@ -13,8 +13,8 @@ import numpy as np
 
 from experiments.harness.machine import describe_machine
 from experiments.harness.settings import Settings, split
-from felis_jax.errors import InputError, require
-from felis_jax.files import write_atomically
+from felis_jax.core.errors import InputError, require
+from felis_jax.running.files import write_atomically
 
 __all__ = ["FORMAT_VERSION", "Cell", "Cells", "Store"]
 

@@ -10,7 +10,7 @@ from experiments.harness.command import Request
 from experiments.harness.paper import dataset_title, method_title, published
 from experiments.harness.settings import DATASETS, PAPER, SYNTHETIC, Settings, replays, split
 from experiments.harness.store import Cell
-from felis_jax.methods import METHODS
+from felis_jax.methods.registry import METHODS
 
 __all__ = ["caption", "report_table"]
 

@@ -17,9 +17,9 @@ from experiments.harness.resume import Progress
 from experiments.harness.scores import summarise
 from experiments.harness.store import Store
 from felis_jax import Driver, Lanes, Learner, Trace
-from felis_jax.learners.base import State
-from felis_jax.learners.hedged import HedgeState
-from felis_jax.learners.replay import ReplayState
+from felis_jax.core.learner import State
+from felis_jax.parts.hedged import HedgeState
+from felis_jax.parts.replay import ReplayState
 from felis_jax.running.prefetch import prefetch
 from felis_jax.running.trace import join_traces
 from felis_jax.streams import Chunk, ImageSet

@@ -11,7 +11,7 @@ from experiments.harness.store import Store
 from experiments.speed import product
 from experiments.speed.timing import Contender, race, random_rounds
 from felis_jax import Driver, Learner, State
-from felis_jax.methods import factory_of
+from felis_jax.methods.registry import factory_of
 from felis_jax.streams import Chunk, coloured_shapes
 
 __all__ = ["report_cost"]

@@ -18,7 +18,7 @@ from experiments.harness.store import Store
 from experiments.harness.train import Trainer
 from experiments.speed.timing import Contender, race
 from felis_jax import Classifier, Driver, Lanes, Learner
-from felis_jax.learners.base import State
+from felis_jax.core.learner import State
 from felis_jax.nets.ern import STAGES
 from felis_jax.streams import Chunk, ImageSet
 

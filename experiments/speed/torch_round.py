@@ -8,9 +8,9 @@ import torch
 from flax.traverse_util import flatten_dict
 from torch.nn import functional as F
 
-from felis_jax.learners.hedged import HedgeState, Training
 from felis_jax.nets.ern import HEAD_SCALE, LOCAL_MEAN_SHARE, STAGES
-from felis_jax.nets.pool import GRID
+from felis_jax.nets.ops.pool import GRID
+from felis_jax.parts.hedged import HedgeState, Training
 
 __all__ = ["TorchRound", "torch_layout"]
 

@@ -5,8 +5,8 @@ import math
 import flax.linen as nn
 from jax import Array
 
-from felis_jax.nets.conv import Conv
-from felis_jax.nets.norm import Norm
+from felis_jax.nets.ops.conv import Conv
+from felis_jax.nets.ops.norm import Norm
 
 __all__ = ["BLOCKS", "ResNeXtBlock", "ResNetBlock"]
 

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from felis_jax.errors import require
+from felis_jax.core.errors import require
 from felis_jax.nets.blocks import BLOCKS
-from felis_jax.nets.conv import Conv
 from felis_jax.nets.head import Head
-from felis_jax.nets.pool import max_pool
+from felis_jax.nets.ops.conv import Conv
+from felis_jax.nets.ops.pool import max_pool
 
 __all__ = ["ERN", "HEAD_SCALE", "LOCAL_MEAN_SHARE", "STAGES"]
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from felis_jax.nets import backend
+from felis_jax.nets.ops import backend
 
 __all__ = ["Head"]
 

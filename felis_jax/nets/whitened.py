@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from felis_jax.errors import require
-from felis_jax.nets.conv import Conv, initial_kernel, patches
-from felis_jax.nets.norm import STATISTICS, BatchNorm
-from felis_jax.nets.pool import max_cells
+from felis_jax.core.errors import require
+from felis_jax.nets.ops.conv import Conv, initial_kernel, patches
+from felis_jax.nets.ops.norm import STATISTICS, BatchNorm
+from felis_jax.nets.ops.pool import max_cells
 
 __all__ = ["PATCH", "WhitenedNet", "retarget"]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from felis_jax.errors import InputError, require
+from felis_jax.core.errors import InputError, require
 
 __all__ = ["FORMAT_VERSION", "Checkpoints"]
 

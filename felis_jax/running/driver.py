@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from felis_jax.checks import check_image, check_labels, check_pixels
-from felis_jax.errors import require
-from felis_jax.learners.base import Learner, State
-from felis_jax.learners.inputs import View
+from felis_jax.core.checks import check_image, check_labels, check_pixels
+from felis_jax.core.errors import require
+from felis_jax.core.inputs import View
+from felis_jax.core.learner import Learner, State
 from felis_jax.running.lanes import Lanes
 from felis_jax.running.prefetch import prefetch
 from felis_jax.running.trace import Trace, join_traces, record

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from felis_jax.learners.base import Info
+from felis_jax.core.learner import Info
 
 __all__ = ["Trace", "join_traces", "record"]
 

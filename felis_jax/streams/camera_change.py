@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from felis_jax.errors import require
+from felis_jax.core.errors import require
 from felis_jax.streams.chunks import CHUNK_ROUNDS, Chunk, stack_lanes
 from felis_jax.streams.image_set import ImageSet
 from felis_jax.streams.shifts import SHIFTS, Shift

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from felis_jax.errors import InputError, require
+from felis_jax.core.errors import InputError, require
 from felis_jax.streams.download import Archive, download
 from felis_jax.streams.image_set import ImageSet
 

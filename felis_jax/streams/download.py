@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from felis_jax.errors import InputError
+from felis_jax.core.errors import InputError
 
 __all__ = ["Archive", "download"]
 

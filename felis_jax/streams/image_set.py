@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from felis_jax.checks import check_image, check_labels, check_pixels
-from felis_jax.errors import require
+from felis_jax.core.checks import check_image, check_labels, check_pixels
+from felis_jax.core.errors import require
 
 __all__ = ["ImageSet"]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from felis_jax.checks import UNLABELLED
-from felis_jax.errors import require
+from felis_jax.core.checks import UNLABELLED
+from felis_jax.core.errors import require
 from felis_jax.streams.chunks import CHUNK_ROUNDS, Chunk
 
 __all__ = ["SWITCH", "Rounds", "prepared_dataset"]

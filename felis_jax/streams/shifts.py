@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from felis_jax.checks import LUMA
+from felis_jax.core.checks import LUMA
 
 __all__ = ["HARD_SHIFTS", "SHIFTS", "Shift", "contrast", "gaussian_noise", "grey"]
 

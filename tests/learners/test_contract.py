@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import felis_jax as fj
-from felis_jax.methods import METHODS, takes
+from felis_jax.methods.registry import METHODS, takes
 
 CLASSES, SHAPE = 4, (16, 16, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, *SHAPE), np.uint8)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import felis_jax as fj
-from felis_jax.learners.inputs import from_bytes, to_bytes
-from felis_jax.learners.memory import empty_memory, recall, remember, rewrite
-from felis_jax.methods import METHODS
+from felis_jax.core.inputs import from_bytes, to_bytes
+from felis_jax.methods.registry import METHODS
+from felis_jax.parts.memory import empty_memory, recall, remember, rewrite
 
 SHAPE = (16, 16, 3)
 

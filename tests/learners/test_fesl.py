@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import felis_jax as fj
-from felis_jax.hedge import combination_update
-from felis_jax.linear_map import apply_map, fit_map
+from felis_jax.core.hedge import combination_update
+from felis_jax.maps.linear import apply_map, fit_map
 
 HORIZON, SHAPE = 40, (2, 2, 3)
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import felis_jax as fj
-from felis_jax.learners.fesl import softmax_regression
+from felis_jax.methods.fesl import softmax_regression
 
 KEY = jax.random.key(0)
 IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from felis_jax.nets.conv import conv
+from felis_jax.nets.ops.conv import conv
 
 # height, width, channels, kernel size, features, stride, groups, and the images of a batch
 CASES = {

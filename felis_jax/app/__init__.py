@@ -1,0 +1,1 @@
+"""`Classifier`, the record of a run, and the `felis` command around them."""

@@ -1,1 +1,0 @@
-"""Learning from real cameras: image files, frame lists, named classes and saved models."""

@@ -1,0 +1,84 @@
+"""Turn what a caller passes into what a network takes.
+
+Concrete values are checked and refused. Traced values cannot be, so a bad one is flagged, and
+the round reports NaN and learns nothing from it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import Tracer
+
+from felis_jax.core.checks import (
+    FLOAT_RANGE,
+    LUMA,
+    UNLABELLED,
+    check_image,
+    check_labels,
+    check_pixels,
+)
+from felis_jax.core.errors import require
+
+__all__ = ["Image", "Label", "View", "as_label", "as_view", "from_bytes", "to_bytes"]
+
+_MEAN, _DEVIATION = 0.5, 0.25
+
+
+class View(NamedTuple):
+    """An image at the learner's shape, standardised by constants."""
+
+    pixels: Array
+    valid: Array  # False if the image was not finite or not on the 0..1 scale
+    mapped: Array | None = None  # the image as the first camera would have seen it
+    camera: Array | None = None  # how many maps FELIS+ had crossed when the view was prepared
+
+
+Image = Array | np.ndarray | View
+Label = Array | np.ndarray | np.integer | int | None
+
+
+def as_view(image: Image, shape: tuple[int, int, int]) -> View:
+    """Scale, resize bilinearly and match the channels."""
+    if isinstance(image, View):
+        return image
+    if not isinstance(image, Tracer):
+        image = np.asarray(image)
+    check_image(image.shape, image.dtype)
+    if isinstance(image, np.ndarray):
+        check_pixels(image)
+    pixels = jnp.asarray(image, jnp.float32)
+    if image.dtype == np.uint8:
+        pixels, valid = pixels / 255, jnp.array(True)
+    else:
+        valid = jnp.all((pixels >= FLOAT_RANGE[0]) & (pixels <= FLOAT_RANGE[1]))
+        pixels = jnp.where(valid, pixels, _MEAN)
+    if pixels.shape[2] > shape[2]:
+        pixels = (pixels * jnp.array(LUMA, jnp.float32)).sum(axis=2, keepdims=True)
+    pixels = jax.image.resize(pixels, (*shape[:2], pixels.shape[2]), "bilinear")
+    return View(jnp.broadcast_to((pixels - _MEAN) / _DEVIATION, shape), valid)
+
+
+def to_bytes(pixels: Array) -> Array:
+    """A view's pixels as uint8, clipped to the 0..1 scale."""
+    return jnp.round(255 * jnp.clip(pixels * _DEVIATION + _MEAN, 0, 1)).astype(jnp.uint8)
+
+
+def from_bytes(image: Array) -> Array:
+    """The inverse of `to_bytes`."""
+    return (image.astype(jnp.float32) / 255 - _MEAN) / _DEVIATION
+
+
+def as_label(label: Label, num_classes: int) -> Array:
+    """The class index, or `UNLABELLED` if there is none that can be trained."""
+    if label is None:
+        return jnp.int32(UNLABELLED)
+    if not isinstance(label, Tracer):
+        check_labels(np.asarray(label), num_classes)
+    index = jnp.asarray(label)
+    require(index.dtype.kind in "iu", f"labels must be integers, got {index.dtype}")
+    require(index.ndim == 0, f"a label must be one class index, got shape {index.shape}")
+    index = index.astype(jnp.int32)
+    return jnp.where((index >= 0) & (index < num_classes), index, UNLABELLED)

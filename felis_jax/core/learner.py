@@ -1,0 +1,36 @@
+"""The contract that every method meets."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from felis_jax.core.inputs import Image, Label, View
+
+__all__ = ["Info", "Learner", "State"]
+
+State = Any
+"""A pytree of arrays with an `alpha` attribute."""
+
+
+class Info(NamedTuple):
+    """What one round reports. The losses are NaN when the round had no usable label."""
+
+    probs: Array  # [classes], predicted before the label was used
+    head_losses: Array  # [heads], the cross-entropy of each head that `state.alpha` weighs
+    loss: Array  # the cross-entropy of the prediction
+
+
+class Learner(NamedTuple):
+    """An online classifier, as pure functions of one image. The caller applies `jit` and `vmap`."""
+
+    init: Callable[[Array], State]
+    predict: Callable[[State, Image], Array]
+    step: Callable[[State, Image, Label], tuple[State, Info]]
+    overlap_step: Callable[[State, Image, Image, Label], tuple[State, Info]]
+    switch: Callable[[State], State]
+    # The work on an image that is fixed between switches, so that it can be done for many rounds
+    # at once. Its result stands in for the image in the functions above.
+    prepare: Callable[[State, Image], View]
+    num_classes: int
+    image_shape: tuple[int, int, int]

@@ -1,0 +1,1 @@
+"""From one camera to another: pairs, and the linear, convolutional and latent maps."""

@@ -1,0 +1,1 @@
+"""Convolution, pooling and normalisation, arranged for each kind of device."""

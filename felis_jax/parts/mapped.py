@@ -1,0 +1,73 @@
+"""Show a learner each later camera through a linear map to its first one."""
+
+from typing import NamedTuple
+
+from jax import Array
+
+from felis_jax.core.errors import require
+from felis_jax.core.inputs import Image, Label, View, as_view
+from felis_jax.core.learner import Info, Learner
+from felis_jax.maps.linear import LinearMap, apply_map, fit_map
+from felis_jax.maps.pairs import Pairs, add_pair, no_pairs
+from felis_jax.parts.hedged import HedgeState
+
+__all__ = ["OVERLAP", "RIDGE", "MappedState", "mapped"]
+
+OVERLAP, RIDGE = 1000, 30.0
+
+
+class MappedState(NamedTuple):
+    """A model, the map into its camera (None before the first switch), and pairs for the next."""
+
+    model: HedgeState
+    pairs: Pairs
+    linear: LinearMap | None
+
+    @property
+    def alpha(self) -> Array:
+        """The model's hedge weights."""
+        return self.model.alpha
+
+
+def _as_model_sees(view: View) -> View:
+    return view if view.mapped is None else View(view.mapped, view.valid)
+
+
+def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner:
+    """`base`, with a map fitted at each switch on the last `overlap` pairs and then fixed."""
+    require(overlap >= 1, f"overlap must hold at least one pair, got {overlap}")
+    require(ridge > 0, f"ridge must be positive, got {ridge}")
+
+    def init(key: Array) -> MappedState:
+        return MappedState(base.init(key), no_pairs(overlap, base.image_shape), None)
+
+    def prepare(state: MappedState, image: Image) -> View:
+        view = as_view(image, base.image_shape)
+        if view.mapped is not None:
+            return view
+        flat = view.pixels.ravel()
+        flat = flat if state.linear is None else apply_map(state.linear, flat)
+        return view._replace(mapped=flat.reshape(base.image_shape))
+
+    def predict(state: MappedState, image: Image) -> Array:
+        return base.predict(state.model, _as_model_sees(prepare(state, image)))
+
+    def step(state: MappedState, image: Image, label: Label) -> tuple[MappedState, Info]:
+        model, info = base.step(state.model, _as_model_sees(prepare(state, image)), label)
+        return state._replace(model=model), info
+
+    def overlap_step(
+        state: MappedState, old_image: Image, new_image: Image, label: Label
+    ) -> tuple[MappedState, Info]:
+        old, new = prepare(state, old_image), as_view(new_image, base.image_shape)
+        return step(state._replace(pairs=add_pair(state.pairs, old, new)), old, label)
+
+    def switch(state: MappedState) -> MappedState:
+        old, new, _ = state.pairs
+        target = old if state.linear is None else apply_map(state.linear, old)
+        linear = fit_map(new, target, ridge, anchored)
+        return MappedState(base.switch(state.model), no_pairs(overlap, base.image_shape), linear)
+
+    return Learner(
+        init, predict, step, overlap_step, switch, prepare, base.num_classes, base.image_shape
+    )
