@@ -21,7 +21,7 @@ from experiments.speed import product
 from experiments.speed.timing import race, random_rounds
 from felis_jax.app.cli.command import Parser, positive, run_command
 from felis_jax.core.errors import require
-from felis_jax.methods.registry import factory_of
+from felis_jax.methods.registry import method_named
 from felis_jax.running.files import write_atomically
 from felis_jax.streams import Chunk
 
@@ -110,7 +110,7 @@ def _methods(args: argparse.Namespace) -> Rows:
         row: dict[str, Any] = {"method": method}
         narrow = {"width": width} if is_convolutional(method) else {}
         for case, (classes, side) in cases.items():
-            learner = factory_of(method)(classes, image_shape=(side, side, 3), **narrow)
+            learner = method_named(method).factory(classes, image_shape=(side, side, 3), **narrow)
             images, labels = random_rounds(seeds, _rounds(width) if narrow else 250, side, classes)
             chunk = Chunk(images, labels, images if case == "overlap" else None)
             row[case] = round(race({"": product.driven(learner, chunk)}, 3)[""].microseconds)

@@ -1,6 +1,7 @@
 """The paper's names and published accuracies. They are shown beside ours, and never fill a cell."""
 
 from experiments.harness.settings import PRESETS
+from felis_jax.methods.registry import method_named
 
 __all__ = ["TABLE3", "TABLE4", "dataset_title", "method_title", "published"]
 
@@ -17,12 +18,11 @@ _ROWS = {
     "ern-lrm-resnext": ("With ResNeXt", (0.793, 0.778, 0.755, 0.447, 0.424, 0.418)),
 }
 TABLE3, TABLE4 = list(_ROWS)[:8], list(_ROWS)[7:]
-_OURS = {"felis-plus": "FELIS+", "nogd-replay": "NOGD with replay"}
 
 
 def method_title(method: str) -> str:
     """The paper's name for a method, or ours where it has none."""
-    return _ROWS[method][0] if method in _ROWS else _OURS.get(method, method)
+    return method_named(method).title
 
 
 def dataset_title(dataset: str) -> str:

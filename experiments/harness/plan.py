@@ -10,23 +10,15 @@ from typing import NamedTuple, TypeVar
 
 import jax
 
-from experiments.harness.settings import Settings, is_convolutional, split
+from experiments.harness.settings import Settings, split
 from experiments.harness.store import Store
 from felis_jax import Lanes, Learner
+from felis_jax.methods.registry import method_named
 
 __all__ = ["Branch", "Lane", "Tree", "lanes_that_fit", "plan", "round_cost", "total_cost"]
 
 T = TypeVar("T")
 
-_TRUNKS = {
-    "ern-lm": "ern",
-    "ern-lm-bare": "ern",
-    "fesl-c-variant": "ern",
-    "ern-lrm-no-mmd": "ern-lrm",
-    "fesl-s": "fesl-c",
-    "nogd-restart": "nogd",
-}
-_COSTS = {"fesl-c-variant": 2.0, "nogd-replay": 8.0}
 _MOST_DEVICE_BYTES = 40e9
 
 
@@ -85,7 +77,7 @@ def plan(
             if runs := [
                 (method, Lane(shift, s)) for s in seeds if (dataset, method, s) not in store
             ]:
-                missing.setdefault((source, _TRUNKS.get(method, method)), []).extend(runs)
+                missing.setdefault((source, method_named(method).trunk or method), []).extend(runs)
     trees = []
     for (source, trunk), runs in missing.items():
         for group in _batches(sorted({lane.seed for _, lane in runs}), capacity(source, trunk)):
@@ -103,7 +95,7 @@ def plan(
 
 def round_cost(method: str) -> float:
     """Roughly, a round's time in rounds of ERN. Only estimates of the time left use it."""
-    return _COSTS.get(method, 1.0 if is_convolutional(method) else 0.04)
+    return method_named(method).cost
 
 
 def total_cost(trees: Sequence[Tree], settings: Settings) -> float:

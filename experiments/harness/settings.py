@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from felis_jax import Learner
 from felis_jax.core.errors import require
-from felis_jax.methods.registry import factory_of, takes
+from felis_jax.methods.registry import method_named
 from felis_jax.parts.replay import Replay
 from felis_jax.streams import SHIFTS, CameraChange, ImageSet, coloured_shapes, load_cifar
 
@@ -54,13 +54,16 @@ class Settings:
 
     def learner(self, method: str, num_classes: int, **options: Any) -> Learner:
         """The learner of one row. `width` narrows the convolutional ones only."""
-        factory = factory_of(method)
+        record = method_named(method)
         memory = min(Replay.memory, 2 * self.rounds)  # the stream could fill no more
-        offered = {"overlap": self.overlap, "horizon": self.rounds, "memory": memory}
-        if is_convolutional(method):
-            offered["width"] = self.width
-        taken = {name: value for name, value in offered.items() if takes(factory, name)}
-        return factory(num_classes, **taken | options)
+        sizes = {
+            "width": self.width,
+            "overlap": self.overlap,
+            "horizon": self.rounds,
+            "memory": memory,
+        }
+        taken = {name: sizes[name] for name in record.sized_by}
+        return record.factory(num_classes, **taken | options)
 
 
 class Preset(NamedTuple):
@@ -85,12 +88,12 @@ PRESETS = {
 
 def is_convolutional(method: str) -> bool:
     """Whether the method is built on residual blocks."""
-    return takes(factory_of(method), "block") or replays(method)
+    return "width" in method_named(method).sized_by
 
 
 def replays(method: str) -> bool:
     """Whether the method keeps past images, which none of the paper's does."""
-    return takes(factory_of(method), "memory")
+    return method_named(method).replays
 
 
 def split(dataset: str) -> tuple[str, str]:

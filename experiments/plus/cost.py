@@ -11,7 +11,7 @@ from experiments.harness.store import Store
 from experiments.speed import product
 from experiments.speed.timing import Contender, race, random_rounds
 from felis_jax import Driver, Learner, State
-from felis_jax.methods.registry import factory_of
+from felis_jax.methods.registry import method_named
 from felis_jax.streams import Chunk, coloured_shapes
 
 __all__ = ["report_cost"]
@@ -34,7 +34,7 @@ def report_cost(store: Store, methods: Sequence[str], seeds: int) -> None:
     """Time a round of each method in turns, with default settings and ten classes."""
     cpu, width = jax.default_backend() == "cpu", store.settings.width
     seeds, rounds = (1, max(640 // width, 4)) if cpu else (seeds, 250)
-    learners = {m: factory_of(m)(10, width=width) for m in ("ern-lrm", *methods)}
+    learners = {m: method_named(m).factory(10, width=width) for m in ("ern-lrm", *methods)}
     scans = {m: product.scan(x, *random_rounds(seeds, rounds)) for m, x in learners.items()}
     timings = race({method: scan[0] for method, scan in scans.items()}, 5)
     rows = [

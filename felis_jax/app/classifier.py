@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import lru_cache
+from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from felis_jax.core.checks import UNLABELLED, check_image, check_pixels
 from felis_jax.core.errors import require
 from felis_jax.core.inputs import View
 from felis_jax.core.learner import Learner, State
-from felis_jax.methods.registry import factory_of, takes
+from felis_jax.methods.registry import method_named
 from felis_jax.parts.delayed import delayed
 from felis_jax.running.checkpoints import Checkpoints
 
@@ -55,7 +56,7 @@ class _Programs(NamedTuple):
 def _compile(recipe: str, capacity: int) -> _Programs:
     options = json.loads(recipe)
     method, delay = options.pop("method"), options.pop("delay")
-    learner = delayed(factory_of(method)(capacity, open_classes=True, **options), delay)
+    learner = delayed(method_named(method).factory(capacity, open_classes=True, **options), delay)
     return _Programs(
         learner,
         jax.jit(learner.init),
@@ -88,9 +89,8 @@ class Classifier:
     """
 
     def __init__(self, method: str = "ern-lrm", *, seed: int = 0, delay: int = 0, **options: Any):
-        require(
-            takes(factory_of(method), "width") or "width" not in options, f"{method} has no width"
-        )
+        keywords = signature(method_named(method).factory).parameters
+        require("width" in keywords or "width" not in options, f"{method} has no width")
         require(delay <= MAX_DELAY, f"a delay of {delay} is past the limit of {MAX_DELAY:,}")
         require(0 <= seed < 2**32, f"the seed must be in 0..2**32 - 1, got {seed}")
         self.recipe = {"method": method, "seed": seed, "delay": delay, **options}

@@ -4,7 +4,7 @@ Concrete values are checked and refused. Traced values cannot be, so a bad one i
 the round reports NaN and learns nothing from it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,8 +32,8 @@ class View(NamedTuple):
 
     pixels: Array
     valid: Array  # False if the image was not finite or not on the 0..1 scale
-    mapped: Array | None = None  # the image as the first camera would have seen it
-    camera: Array | None = None  # how many maps FELIS+ had crossed when the view was prepared
+    camera: Array | None = None  # the number of the camera that took it, if the learner tells them
+    derived: Any = None  # what the learner worked out ahead, such as mapped pixels or features
 
 
 Image = Array | np.ndarray | View

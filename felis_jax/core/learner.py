@@ -7,7 +7,7 @@ from jax import Array
 
 from felis_jax.core.inputs import Image, Label, View
 
-__all__ = ["Info", "Learner", "State"]
+__all__ = ["Cameras", "Info", "Learner", "State"]
 
 State = Any
 """A pytree of arrays with an `alpha` attribute."""
@@ -19,6 +19,24 @@ class Info(NamedTuple):
     probs: Array  # [classes], predicted before the label was used
     head_losses: Array  # [heads], the cross-entropy of each head that `state.alpha` weighs
     loss: Array  # the cross-entropy of the prediction
+
+
+class Cameras(NamedTuple):
+    """How a learner serves several cameras side by side, and shares what it knows among them.
+
+    Each camera has a state of its own, but the `shared` fields are held once for all. Whatever
+    `step` learns from an image, it learns as the camera of the state that it is given.
+    """
+
+    shared: tuple[str, ...]
+    # (a known camera's state, a number not yet in use) -> the first state of a new camera.
+    join: Callable[[State, Array], State]
+    # (state, its camera's image, the state it was joined from, that camera's view of the same
+    # scene) -> state. It ties the two cameras and learns no label. The other state comes with
+    # None for its shared fields.
+    pair: Callable[[State, Image, State, Image], State]
+    # (state, an image that `step` learned, the label it had, the right one) -> state.
+    relabel: Callable[[State, Image, Label, Label], State]
 
 
 class Learner(NamedTuple):
@@ -34,3 +52,4 @@ class Learner(NamedTuple):
     prepare: Callable[[State, Image], View]
     num_classes: int
     image_shape: tuple[int, int, int]
+    cameras: Cameras | None = None  # None if cameras share nothing, as in the paper's methods

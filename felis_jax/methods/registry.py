@@ -1,9 +1,8 @@
-"""The methods by name, as commands and stored files spell them."""
+"""The methods by name, as commands and stored files spell them, with all that is known of each."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from felis_jax.core.errors import require
 from felis_jax.core.learner import Learner
@@ -14,33 +13,50 @@ from felis_jax.methods.fesl import fesl_c, fesl_c_variant, fesl_s
 from felis_jax.methods.nogd import nogd, nogd_replay
 from felis_jax.methods.odl import odl
 
-__all__ = ["METHODS", "factory_of", "takes"]
+__all__ = ["METHODS", "Method", "method_named"]
 
-METHODS: dict[str, Callable[..., Learner]] = {
-    "nogd": nogd,
-    "odl": odl,
-    "fesl-c": fesl_c,
-    "fesl-s": fesl_s,
-    "ern": ern,
-    "fesl-c-variant": fesl_c_variant,
-    "ern-lm": ern_lm,
-    "ern-lrm": ern_lrm,
-    "ern-lrm-no-mmd": partial(ern_lrm, mmd_weight=0.0),
-    "ern-lrm-resnext": partial(ern_lrm, block="resnext"),
-    "ern-lm-bare": partial(ern_lm, ridge=1e-3, anchored=False),
-    "nogd-restart": partial(nogd, restart=True),
-    "odl-20": partial(odl, depth=20),
-    "felis-plus": felis_plus,
-    "nogd-replay": nogd_replay,
+
+class Method(NamedTuple):
+    """One row of a table."""
+
+    title: str
+    factory: Callable[..., Learner]
+    # The keywords that an experiment sets from its own size: width, overlap, horizon and memory.
+    sized_by: tuple[str, ...] = ()
+    trunk: str | None = None  # a method that computes the same until the first overlap
+    cost: float = 1.0  # roughly, a round's time in rounds of ERN; for estimates of the time left
+    replays: bool = False  # it keeps past images, which none of the paper's does
+
+
+_NETWORK, _MAPPED, _REPLAY = ("width",), ("width", "overlap"), ("width", "memory")
+_EXPERTS = ("overlap", "horizon")
+
+METHODS = {
+    "nogd": Method("NOGD", nogd, _NETWORK),
+    "odl": Method("ODL", odl, cost=0.04),
+    "fesl-c": Method("FESL-c", fesl_c, _EXPERTS, cost=0.04),
+    "fesl-s": Method("FESL-s", fesl_s, _EXPERTS, trunk="fesl-c", cost=0.04),
+    "ern": Method("ERN", ern, _NETWORK),
+    "fesl-c-variant": Method(
+        "FESL-c-Variant", fesl_c_variant, _NETWORK + _EXPERTS, trunk="ern", cost=2.0
+    ),
+    "ern-lm": Method("ERN+LM", ern_lm, _MAPPED, trunk="ern"),
+    "ern-lrm": Method("ERN+LRM", ern_lrm, _NETWORK),
+    "ern-lrm-no-mmd": Method(
+        "Without MMD", partial(ern_lrm, mmd_weight=0.0), _NETWORK, trunk="ern-lrm"
+    ),
+    "ern-lrm-resnext": Method("With ResNeXt", partial(ern_lrm, block="resnext"), _NETWORK),
+    "ern-lm-bare": Method(
+        "ERN+LM, bare map", partial(ern_lm, ridge=1e-3, anchored=False), _MAPPED, trunk="ern"
+    ),
+    "nogd-restart": Method("NOGD, restarted", partial(nogd, restart=True), _NETWORK, trunk="nogd"),
+    "odl-20": Method("ODL, 20 layers", partial(odl, depth=20), cost=0.04),
+    "felis-plus": Method("FELIS+", felis_plus, _REPLAY, replays=True),
+    "nogd-replay": Method("NOGD with replay", nogd_replay, _REPLAY, cost=8.0, replays=True),
 }
 
 
-def factory_of(method: str) -> Callable[..., Learner]:
-    """The factory that a name stands for."""
-    require(method in METHODS, f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    return METHODS[method]
-
-
-def takes(factory: Callable[..., Any], keyword: str) -> bool:
-    """Whether a factory has this keyword of its own."""
-    return keyword in inspect.signature(factory).parameters
+def method_named(name: str) -> Method:
+    """The record that a name stands for."""
+    require(name in METHODS, f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+    return METHODS[name]

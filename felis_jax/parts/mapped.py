@@ -30,7 +30,7 @@ class MappedState(NamedTuple):
 
 
 def _as_model_sees(view: View) -> View:
-    return view if view.mapped is None else View(view.mapped, view.valid)
+    return view if view.derived is None else View(view.derived, view.valid)
 
 
 def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner:
@@ -43,11 +43,11 @@ def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner
 
     def prepare(state: MappedState, image: Image) -> View:
         view = as_view(image, base.image_shape)
-        if view.mapped is not None:
+        if view.derived is not None:
             return view
         flat = view.pixels.ravel()
         flat = flat if state.linear is None else apply_map(state.linear, flat)
-        return view._replace(mapped=flat.reshape(base.image_shape))
+        return view._replace(derived=flat.reshape(base.image_shape))
 
     def predict(state: MappedState, image: Image) -> Array:
         return base.predict(state.model, _as_model_sees(prepare(state, image)))

@@ -23,6 +23,7 @@ def wrap(base: Learner, init: Callable[[Array], State]) -> Learner:
 
     return base._replace(
         init=init,
+        cameras=None,
         predict=lambda state, image: base.predict(state.model, image),
         step=step,
         overlap_step=overlap_step,

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import felis_jax as fj
-from felis_jax.methods.registry import METHODS, takes
+from felis_jax.methods.registry import METHODS
 
 CLASSES, SHAPE = 4, (16, 16, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, *SHAPE), np.uint8)
@@ -21,8 +21,8 @@ SAME_CODE = ("ern-lm-bare", "ern-lrm-no-mmd", "odl-20", "nogd-replay")
 def build(name):
     if name == "delayed":
         return fj.delayed(build("fesl-c"), 2)
-    options = {k: v for k, v in SMALL.items() if takes(METHODS[name], k)}
-    return METHODS[name](CLASSES, image_shape=SHAPE, **options)
+    options = {k: v for k, v in SMALL.items() if k in METHODS[name].sized_by}
+    return METHODS[name].factory(CLASSES, image_shape=SHAPE, **options)
 
 
 @pytest.fixture(scope="module", params=[m for m in METHODS if m not in SAME_CODE] + ["delayed"])

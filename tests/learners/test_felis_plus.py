@@ -100,7 +100,7 @@ def test_classes_that_mirror_each_other_are_learned(plus):
 
 
 def test_nogd_with_replay_learns(shapes, three_blocks):
-    learner = METHODS["nogd-replay"](6, width=2, memory=12, image_shape=SHAPE)
+    learner = METHODS["nogd-replay"].factory(6, width=2, memory=12, image_shape=SHAPE)
     trace = fj.run(learner, [(shapes.images[t % 6], t % 6) for t in range(100)]).trace
     assert trace.accuracy(70)[0] > 0.8
 

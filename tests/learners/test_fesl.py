@@ -79,9 +79,11 @@ def test_maps_lead_back_to_the_first_camera_over_several_cycles():
         for scene in scenes[:40]:  # more pairs than the ring holds
             state, _ = overlap_step(state, old(scene), new(scene), None)
         state = learner.switch(state)
-        np.testing.assert_allclose(learner.prepare(state, new(scenes[40])).mapped, first, atol=0.02)
+        np.testing.assert_allclose(
+            learner.prepare(state, new(scenes[40])).derived, first, atol=0.02
+        )
     unpaired = learner.prepare(learner.switch(state), scenes[40])
-    np.testing.assert_allclose(unpaired.mapped, first, atol=1e-6)
+    np.testing.assert_allclose(unpaired.derived, first, atol=1e-6)
 
 
 def test_the_heavier_expert_survives_the_next_switch():
