@@ -1,13 +1,14 @@
 """The contract that every method meets."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jax import Array
 
 from felis_jax.core.inputs import Image, Label, View
 
-__all__ = ["Cameras", "Info", "Learner", "State"]
+__all__ = ["Cameras", "Frozen", "Info", "Learner", "State"]
 
 State = Any
 """A pytree of arrays with an `alpha` attribute."""
@@ -19,6 +20,7 @@ class Info(NamedTuple):
     probs: Array  # [classes], predicted before the label was used
     head_losses: Array  # [heads], the cross-entropy of each head that `state.alpha` weighs
     loss: Array  # the cross-entropy of the prediction
+    unfamiliar: Array | None = None  # as `Learner.assess` tells it
 
 
 class Cameras(NamedTuple):
@@ -39,6 +41,18 @@ class Cameras(NamedTuple):
     relabel: Callable[[State, Image, Label, Label], State]
 
 
+@dataclass(frozen=True, eq=False)  # hashed by identity, so that a learner stays hashable
+class Frozen:
+    """Pretrained weights, held once and in no state. Only `Learner.prepare` uses them.
+
+    `jit` copies what a function closes over into its program, so pass them as an argument.
+    """
+
+    weights: Any
+    prepare: Callable[[Any, Image], View]  # (weights, image) -> what `Learner.prepare` gives
+    facts: dict[str, str]  # "backbone" and "digest"; a state is void under another digest
+
+
 class Learner(NamedTuple):
     """An online classifier, as pure functions of one image. The caller applies `jit` and `vmap`."""
 
@@ -53,3 +67,6 @@ class Learner(NamedTuple):
     num_classes: int
     image_shape: tuple[int, int, int]
     cameras: Cameras | None = None  # None if cameras share nothing, as in the paper's methods
+    frozen: Frozen | None = None
+    # (state, image) -> `predict`'s result, and whether the image is unlike all that were learned.
+    assess: Callable[[State, Image], tuple[Array, Array]] | None = None

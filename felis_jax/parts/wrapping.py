@@ -21,10 +21,12 @@ def wrap(base: Learner, init: Callable[[Array], State]) -> Learner:
         model, info = base.overlap_step(state.model, old, new, label)
         return state._replace(model=model), info
 
+    assess = base.assess
     return base._replace(
         init=init,
         cameras=None,
         predict=lambda state, image: base.predict(state.model, image),
+        assess=(lambda state, image: assess(state.model, image)) if assess else None,
         step=step,
         overlap_step=overlap_step,
         switch=lambda state: state._replace(model=base.switch(state.model)),

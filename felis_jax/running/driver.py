@@ -1,6 +1,6 @@
 """The one driver: a compiled loop over a chunk of rounds, for many seeds at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from felis_jax.streams.iterables import Rounds
 
 __all__ = ["Driver", "Result", "run"]
 
+_MOST_AT_ONCE = 32  # images of one lane in a pretrained network, which bounds its scratch memory
+
 
 def _scan(
     learner: Learner, state: State, views: list[View], labels: Array, count: Array
@@ -40,6 +42,20 @@ def _scan(
     return jax.lax.fori_loop(0, count, one_round, (state, Trace(*empty)))
 
 
+def _compile_prepare(learner: Learner, lanes: Lanes) -> Callable[[State, Array], View]:
+    """`prepare` over every lane's chunk of images."""
+    if learner.frozen is None:
+        return lanes.compile(jax.vmap(learner.prepare, (None, 0)))
+    prepare = learner.frozen.prepare
+
+    def in_batches(weights: Any, images: Array) -> View:
+        batch = max(size for size in range(1, _MOST_AT_ONCE + 1) if len(images) % size == 0)
+        return jax.lax.map(partial(prepare, weights), images, batch_size=batch)
+
+    compiled = lanes.compile_with(in_batches, learner.frozen.weights)
+    return lambda state, images: compiled(images)
+
+
 class _Piece(NamedTuple):
     """Part of a chunk, checked, padded and on the devices."""
 
@@ -57,7 +73,7 @@ class Driver:
         self.learner, self.lanes = learner, lanes or Lanes()
         self._init = self.lanes.compile(lambda seed: learner.init(jax.random.key(seed)))
         # Apart from the scan, so that another camera format does not compile the network again.
-        self._prepare = self.lanes.compile(jax.vmap(learner.prepare, (None, 0)))
+        self._prepare = _compile_prepare(learner, self.lanes)
         self._scan = self.lanes.compile(partial(_scan, learner), counted=True)
         self.switch = self.lanes.compile(learner.switch)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -45,6 +46,20 @@ class Lanes:
     def take(self, tree: Any, lanes: Sequence[int]) -> Any:
         """A copy that holds the given lanes, repeats allowed, and then spare ones."""
         return self._take(tree, np.resize(np.asarray(lanes, np.int32), self.padded(len(lanes))))
+
+    def compile_with(self, function: Callable[[Any, Any], Any], common: Any) -> Callable[..., Any]:
+        """Jit `function(common, lane)` over all lanes. Each device holds `common` once."""
+
+        def on_device(common: Any, lanes: Any) -> Any:
+            one = partial(function, common)
+            return jax.vmap(one)(lanes) if self.vectorize else jax.lax.map(one, lanes)
+
+        whole, spec = PartitionSpec(), self.sharding.spec
+        spread = jax.shard_map(
+            on_device, mesh=self.mesh, in_specs=(whole, spec), out_specs=spec, check_vma=False
+        )
+        held = jax.device_put(common, NamedSharding(self.mesh, whole))
+        return partial(jax.jit(spread, out_shardings=self.sharding), held)
 
     def compile(self, function: Callable[..., Any], counted: bool = False) -> Callable[..., Any]:
         """Jit a function of one lane over all lanes, donating its first argument if `counted`.
