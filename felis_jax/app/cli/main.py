@@ -12,8 +12,13 @@ from felis_jax.app.classifier import Classifier
 from felis_jax.app.cli.command import Parser, cache_compilations, positive, run_command
 from felis_jax.app.log import as_text
 from felis_jax.app.run_folder import MODEL, RunFolder
-from felis_jax.app.sources.frames import Frame, decoded, frames_from_csv, frames_from_folders
-from felis_jax.app.sources.images import image_files
+from felis_jax.app.sources.frames import (
+    Frame,
+    decoded,
+    frames_from_csv,
+    frames_from_folders,
+    image_files,
+)
 from felis_jax.core.errors import require
 from felis_jax.methods.registry import METHODS
 

@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from felis_jax.app.sources.images import image_files, read_image
+from felis_jax.app.sources.folders import media_files
+from felis_jax.app.sources.images import read_image
+from felis_jax.app.sources.rows import Tally
 from felis_jax.core.errors import InputError, require
 
 __all__ = ["Frame", "decoded", "frames_from_csv", "frames_from_folders"]
@@ -87,6 +89,11 @@ def frames_from_csv(path: str | Path) -> Iterator[Frame]:
         )
         paths = {camera: _path(path.parent, cell) for camera, cell in filled.items()}
         yield Frame(paths, label and _name(label), origin)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The images under a folder, sorted."""
+    return [folder / name for name in media_files(folder, Tally())]
 
 
 def _by_relative_name(folder: Path) -> dict[str, Path]:
