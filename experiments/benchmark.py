@@ -15,10 +15,9 @@ from tabulate import tabulate
 
 import felis_jax as fj
 from experiments.harness.machine import describe_machine
-from experiments.harness.paper import TABLE3
-from experiments.harness.settings import is_convolutional
+from experiments.reports.paper import TABLE3
 from experiments.speed import product
-from experiments.speed.timing import race, random_rounds
+from experiments.speed.timing import race, random_rounds, turn_rounds
 from felis_jax.app.cli.command import Parser, positive, run_command
 from felis_jax.core.errors import require
 from felis_jax.methods.registry import method_named
@@ -29,17 +28,12 @@ FORMAT_VERSION = 1
 Rows = Iterator[dict[str, Any]]
 
 
-def _rounds(width: int) -> int:
-    """Enough for a turn of some tenths of a second."""
-    return max(640 // width, 4) if jax.default_backend() == "cpu" else 250
-
-
 def _peers(args: argparse.Namespace) -> Rows:
     """A round of ERN+LRM against the fastest PyTorch variant."""
     from experiments.speed.peers import torch_peers
 
     for width, seeds in combinations(args.widths, args.seeds):
-        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, _rounds(width))
+        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, turn_rounds(width))
         ours, peak = product.scan(learner, *data)
         timings = race({"felis-jax": ours, **torch_peers(learner, *data)}, args.turns)
         best = min(t.microseconds for name, t in timings.items() if name != "felis-jax")
@@ -71,14 +65,12 @@ def _odl(args: argparse.Namespace) -> Rows:
 
 def _interfaces(args: argparse.Namespace) -> Rows:
     """ERN+LRM through each interface, against a bare scan."""
-    for width, seeds in combinations(
-        (min(args.widths), max(args.widths))[: len(args.widths)], args.seeds
-    ):
-        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, 2 * _rounds(width))
+    for width, seeds in combinations(sorted({min(args.widths), max(args.widths)}), args.seeds):
+        learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, 2 * turn_rounds(width))
         contenders = {
             "bare scan": product.scan(learner, *data)[0],
             "driver": product.driven(learner, Chunk(*data)),
-            "table3, with its stream": product.harness(width, *data, 10 * _rounds(width)),
+            "table3, with its stream": product.harness(width, *data, 10 * turn_rounds(width)),
         }
         if seeds == 1:
             contenders |= {
@@ -108,10 +100,12 @@ def _methods(args: argparse.Namespace) -> Rows:
     }
     for method in [*TABLE3, "ern-lrm-resnext"]:
         row: dict[str, Any] = {"method": method}
-        narrow = {"width": width} if is_convolutional(method) else {}
+        narrow = {"width": width} if "width" in method_named(method).sized_by else {}
         for case, (classes, side) in cases.items():
             learner = method_named(method).factory(classes, image_shape=(side, side, 3), **narrow)
-            images, labels = random_rounds(seeds, _rounds(width) if narrow else 250, side, classes)
+            images, labels = random_rounds(
+                seeds, turn_rounds(width) if narrow else 250, side, classes
+            )
             chunk = Chunk(images, labels, images if case == "overlap" else None)
             row[case] = round(race({"": product.driven(learner, chunk)}, 3)[""].microseconds)
         yield row

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
-from tabulate import tabulate
 
 from experiments.harness.command import obtain_cells
-from experiments.harness.paper import dataset_title, method_title
 from experiments.harness.store import Cell
-from experiments.harness.tables import caption
+from experiments.reports.tables import markdown, publish
+from experiments.reports.words import caption, dataset_title, method_title
 from felis_jax.app.cli.command import run_command
 
 # The question, then the method that the paper finds better, then the one it finds worse.
@@ -33,19 +32,22 @@ def paired_difference(better: Cell, worse: Cell, score: str) -> str:
     both = [(run, worse.runs.get(seed, {})) for seed, run in better.runs.items()]
     gaps = np.array([a[score] - b[score] for a, b in both if score in a and score in b])
     diverged = len({*better.diverged, *worse.diverged})
-    count = f"(n={len(gaps)}{f', {diverged} diverged' if diverged else ''})"
-    if len(gaps) < 2:
-        return f"{gaps[0]:+.3f} {count}" if len(gaps) else count if diverged else "not run"
+    count = f"(n={len(gaps)}, {diverged} diverged)" if diverged else f"(n={len(gaps)})"
+    if len(gaps) == 0:
+        return count if diverged else "not run"
+    if len(gaps) == 1:
+        return f"{gaps[0]:+.3f} {count}"
     half = stats.t.ppf(0.975, len(gaps) - 1) * gaps.std(ddof=1) / np.sqrt(len(gaps))
-    return f"{gaps.mean():+.3f} ± {half:.3f}{' *' if abs(gaps.mean()) > half else ''} {count}"
+    star = " *" if abs(gaps.mean()) > half else ""
+    return f"{gaps.mean():+.3f} ± {half:.3f}{star} {count}"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Train the missing cells, then print and write the differences."""
     store, datasets, _ = obtain_cells(argv, __doc__, [m for _, *pair in _CLAIMS for m in pair])
     cells, header = store.cells(), ["", "Difference", *map(dataset_title, datasets)]
-    text = "Mean difference ± 95% t interval; * leaves out zero. "
-    text += caption(store.settings, datasets) + "\n"
+    text = "Mean difference over n seeds ± 95% t interval; * leaves out zero. "
+    text += caption(store.settings, datasets)
     scores = {"accuracy": "All of period 2", "early_accuracy": "Its first 1,000 rounds"}
     for score, title in scores.items():
         body = []
@@ -53,9 +55,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             pairs = [[cells.get((d, method), Cell({})) for method in pair] for d in datasets]
             differences = [paired_difference(better, worse, score) for better, worse in pairs]
             body.append([question, " - ".join(map(method_title, pair)), *differences])
-        text += f"\n{title}:\n\n{tabulate(body, header, 'github', disable_numparse=True)}\n"
-    print(text)
-    store.write("claims.md", text)
+        text += f"\n\n{title}:\n\n{markdown([header, *body])}"
+    publish(store, "claims", text)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from experiments.harness.command import obtain_cells
-from experiments.harness.figures import curve_panels
-from experiments.harness.paper import TABLE3
 from experiments.harness.scores import curve_rounds
+from experiments.reports.figures import curve_panels
+from experiments.reports.paper import TABLE3
 from felis_jax.app.cli.command import run_command
 
 

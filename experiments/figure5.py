@@ -7,11 +7,11 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from experiments.harness.command import obtain_cells
-from experiments.harness.figures import band, mark_overlap, save_figure
-from experiments.harness.paper import dataset_title, method_title
 from experiments.harness.scores import curve_rounds
 from experiments.harness.settings import Settings
-from experiments.harness.store import Cell
+from experiments.harness.store import Cell, file_name
+from experiments.reports.figures import band, mark_overlap, marked, save_figure, seeds_note
+from experiments.reports.words import dataset_title, method_title, seed_count
 from felis_jax.app.cli.command import run_command
 from felis_jax.core.errors import require
 
@@ -21,7 +21,7 @@ _STAGES = ((0, 1), (10, 20), (30, 40), (60, 80))  # percent of the stream
 def _draw(alpha: np.ndarray, settings: Settings) -> Figure:
     """`alpha` is `[seeds, percent, heads]`."""
     figure = Figure((9.9, 5.8), layout="constrained")
-    grid, heads = figure.add_gridspec(2, len(_STAGES)), np.arange(alpha.shape[2])
+    grid, heads = figure.add_gridspec(2, len(_STAGES)), range(alpha.shape[2])
     colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(heads)))
     for column, (start, stop) in enumerate(_STAGES):
         stage, axes = alpha[:, start:stop].mean(axis=1), figure.add_subplot(grid[0, column])
@@ -32,7 +32,8 @@ def _draw(alpha: np.ndarray, settings: Settings) -> Figure:
         axes.spines[["top", "right"]].set_visible(False)
     axes = figure.add_subplot(grid[1, :])
     for head in heads:
-        band(axes, curve_rounds(settings), alpha[:, :, head], f"head {head}", colours[head])
+        style = {"label": f"head {head}", **marked(head, len(heads))}
+        band(axes, curve_rounds(settings), alpha[:, :, head], colours[head], **style)
     mark_overlap(axes, settings)
     axes.set(xlabel="round", ylabel="α", ylim=(0, 1))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -49,9 +50,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         cell = store.cells().get((dataset, method), Cell({}))
         alpha = cell.values("alpha")
         require(len(alpha), f"{store.out} has no finished run of {method} on {dataset}")
-        note = f"{method_title(method)} on {dataset_title(dataset)}, {len(alpha)} seed(s)."
-        note += f" {len(cell.diverged)} diverged." * bool(cell.diverged)
-        name = "figure5" + f"_{dataset}_{method}" * (len(datasets) * len(methods) > 1)
+        note = f"{method_title(method)} on {dataset_title(dataset)}, {seed_count([len(alpha)])}. "
+        note += seeds_note([cell])
+        alone = len(datasets) == len(methods) == 1
+        name = "figure5" if alone else file_name(f"figure5_{dataset}_{method}")
         save_figure(_draw(alpha, store.settings), request, name, note)
 
 

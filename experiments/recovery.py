@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from experiments.harness.command import obtain_cells
-from experiments.harness.figures import curve_panels
-from experiments.harness.paper import TABLE3
 from experiments.harness.scores import switch_windows
 from experiments.harness.settings import Settings
+from experiments.reports.figures import curve_panels
+from experiments.reports.paper import TABLE3
 from felis_jax.app.cli.command import run_command
 
 

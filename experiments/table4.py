@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from experiments.harness.command import obtain_cells
-from experiments.harness.paper import TABLE4
-from experiments.harness.tables import report_table
+from experiments.reports.paper import TABLE4
+from experiments.reports.tables import report_table
 from felis_jax.app.cli.command import run_command
 
 

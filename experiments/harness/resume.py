@@ -24,12 +24,16 @@ class Progress:
         self._checkpoints = Checkpoints(folder)
         self._due = time.monotonic() + interval
 
-    def resume(self, driver: Driver, state: State, switch_after: int) -> tuple[State, list[Trace]]:
-        """The saved state and trace if there are any, and otherwise `state` and no trace."""
+    def resume(
+        self, driver: Driver, state: State, switch_after: int, rounds: int
+    ) -> tuple[State, list[Trace]]:
+        """The saved state and trace, if they end within `rounds`; else `state` and no trace."""
         if not self._checkpoints.exists:
             return state, []
         layout = self._checkpoints.notes()["trace"]
         trace = Trace(*(np.zeros(shape, dtype) for shape, dtype in layout))
+        if trace.correct.shape[1] > rounds:  # a trunk that was saved on its way to a later fork
+            return state, []
         if trace.correct.shape[1] > switch_after:
             state = driver.switch(state)  # for its structure
         state, trace = self._checkpoints.restore((state, trace))

@@ -7,7 +7,7 @@ import numpy as np
 from experiments.harness.settings import Settings
 from felis_jax import Trace
 
-__all__ = ["EARLY_ROUNDS", "curve_rounds", "divergence", "summarise", "switch_windows"]
+__all__ = ["EARLY_ROUNDS", "curve_rounds", "each_round", "summarise", "switch_windows"]
 
 EARLY_ROUNDS = 1000
 
@@ -24,14 +24,20 @@ def switch_windows(settings: Settings) -> np.ndarray:
     return settings.rounds + width * np.arange(-count, count + 1)
 
 
-def divergence(trace: Trace, lane: int) -> dict[str, Any]:
+def _divergence(trace: Trace, lane: int) -> dict[str, Any]:
     """What is kept of a seed that diverged: the round where it did. Empty for any other."""
     return {"diverged_at": int(np.argmin(trace.finite[lane]))} if trace.diverged[lane] else {}
 
 
+def each_round(trace: Trace, lane: int, settings: Settings) -> dict[str, Any]:
+    """A 1 for each right prediction and a 0 for each wrong one, unless the seed diverged."""
+    digits = "".join(map(str, trace.correct[lane].astype(int)))
+    return _divergence(trace, lane) or {"correct": digits}
+
+
 def summarise(trace: Trace, lane: int, settings: Settings) -> dict[str, Any]:
     """Scores and curves, unless the seed diverged."""
-    if diverged := divergence(trace, lane):
+    if diverged := _divergence(trace, lane):
         return diverged
     correct, after, points = trace.correct[lane], settings.rounds, curve_rounds(settings)
     edges = switch_windows(settings)

@@ -96,16 +96,18 @@ def torch_peers(learner: Learner, images: np.ndarray, labels: np.ndarray) -> dic
     stream = torch.tensor(images, device=device), torch.tensor(labels, device=device).long()
     for compiled in (False, True):
         for last in (True,) if gpu else (True, False):
-            name = f"torch {'compiled' if compiled else 'eager'}" + ", channels-last" * last
+            name = "torch compiled" if compiled else "torch eager"
+            if last:
+                name += ", channels-last"
             clock = time.perf_counter()
             if not (found := error(TorchRound(start, device, last, compiled))) < tolerance:
                 raise RuntimeError(f"{name} computes another update: relative error {found:.3f}")
             print(f"{name} matches, to a relative error of {found:.1e}", file=sys.stderr)
             models = [TorchRound(start, device, last, compiled) for _ in labels]
             run = (_graphed if gpu else _in_turn)(models, *stream)
-            peers[name + ", CUDA graph" * gpu] = Contender(
-                run, labels.size, time.perf_counter() - clock
-            )
+            if gpu:
+                name += ", CUDA graph"
+            peers[name] = Contender(run, labels.size, time.perf_counter() - clock)
     return peers
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from experiments.harness.machine import matmul_rate
-from experiments.harness.plan import plan
+from experiments.harness.plan import cell_job, plan
 from experiments.harness.settings import Settings
 from experiments.harness.store import Store
 from experiments.harness.train import Trainer
@@ -90,7 +90,9 @@ def harness(width: int, images: np.ndarray, labels: np.ndarray, periods: int) ->
     picked = np.arange(periods) % labels.shape[1]
     data, folder = ImageSet(images[0, picked], labels[0, picked], 10), tempfile.TemporaryDirectory()
     store = Store(Path(folder.name), settings)
-    trees = plan(store, ["shapes-gn"], ["ern-lrm"], seeds, lambda *_: len(seeds))
+    trees = plan(
+        store, [("shapes-gn", cell_job("ern-lrm", settings))], seeds, lambda *_: len(seeds)
+    )
     trainer = Trainer(store, {"shapes": data}, _one_device())
     weakref.finalize(trainer, folder.cleanup)
     return Contender(lambda: trainer.train(trees), 2 * periods * len(seeds))

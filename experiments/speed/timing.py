@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-__all__ = ["Contender", "Timing", "race", "random_rounds"]
+__all__ = ["Contender", "Timing", "race", "random_rounds", "turn_rounds"]
 
 
 class Contender(NamedTuple):
@@ -46,6 +47,11 @@ def race(contenders: dict[str, Contender], turns: int) -> dict[str, Timing]:
         name: Timing(1e6 * median / c.rounds, c.setup_seconds + max(first[name] - median, 0))
         for (name, c), median in zip(contenders.items(), np.median(times, 0).tolist(), strict=True)
     }
+
+
+def turn_rounds(width: int) -> int:
+    """Enough rounds of a residual network for a turn of some tenths of a second."""
+    return max(640 // width, 4) if jax.default_backend() == "cpu" else 250
 
 
 def random_rounds(

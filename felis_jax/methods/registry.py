@@ -26,6 +26,7 @@ class Method(NamedTuple):
     trunk: str | None = None  # a method that computes the same until the first overlap
     cost: float = 1.0  # roughly, a round's time in rounds of ERN; for estimates of the time left
     replays: bool = False  # it keeps past images, which none of the paper's does
+    revision: int = 1  # raise it when what the method computes changes; its cells are run again
 
 
 _NETWORK, _MAPPED, _REPLAY = ("width",), ("width", "overlap"), ("width", "memory")

@@ -20,7 +20,7 @@ def test_the_peer_computes_the_same_update_and_the_check_notices_another():
 
 
 def test_the_interfaces_are_timed(tmp_path, monkeypatch, three_blocks):
-    monkeypatch.setattr(benchmark, "_rounds", lambda width: 1)
+    monkeypatch.setattr(benchmark, "turn_rounds", lambda width: 1)
     benchmark.main(
         ["--parts", "interfaces", "--widths", "2", "--turns", "1", "--out", str(tmp_path)]
     )

@@ -23,6 +23,14 @@ for kind in (atomicity.AtomicRenameTemporaryPath, atomicity.CommitFileTemporaryP
 table3.main(sys.argv[2:])
 """
 
+ALL_GPUS = """
+import jax
+from experiments import table3
+
+table3.main()
+assert jax.config.values["jax_cuda_visible_devices"] == "all"
+"""
+
 
 def finish(process):
     output = process.communicate(timeout=240)[0]
@@ -38,9 +46,13 @@ def test_seeds_spread_over_devices_that_do_not_divide_them(python, table, flags,
 def test_two_hosts(python, table, flags, stored, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = ["-m", "experiments.table3", *flags, "--out", tmp_path, "--checkpoint-seconds", 0]
+    command = ["-c", ALL_GPUS, *flags, "--out", tmp_path, "--checkpoint-seconds", 0]
     command += ["--methods", "fesl-s", "--coordinator", address, "--hosts", 2]
     env = {"JAX_NUM_CPU_DEVICES": "2", "no_proxy": "127.0.0.1"}
+    env["JAX_COORDINATOR_BIND_ADDRESS"] = address
+    # What SLURM sets, under which JAX would by itself keep one GPU for this process.
+    env |= {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost", "SLURM_NTASKS": "2"}
+    env |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
     hosts = [python(*command, "--host-index", index, **env) for index in range(2)]
     try:
         for host in hosts:
@@ -63,6 +75,8 @@ def test_a_kill_during_a_save(
     process = python("-c", KILLED, save, *command, JAX_NUM_CPU_DEVICES="1")
     output = process.communicate(timeout=240)[0]
     assert process.returncode == -signal.SIGKILL, output
+    # Where release 0.1.0 keeps, and looks for, this trunk's checkpoint.
+    assert (tmp_path / "killed/checkpoints/shapes_fesl-c_79f8e6d99f3c").exists()
     whole, advance, ran = stored(table(*more)), Driver.advance, []
 
     def counting(*args):

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from experiments import claims, figure4, figure5, recovery, table3, table4
 from experiments.harness import command, plan, train
 from experiments.harness.settings import PAPER, Settings, load_source
 from experiments.harness.store import Cell, Store
+from felis_jax.methods.registry import METHODS
 
 
 def results(out):
@@ -48,6 +50,40 @@ def test_other_settings_neither_mix_nor_destroy(table, stored):
     assert first.items() <= stored(out).items()
 
 
+def test_a_new_revision_runs_one_method_again_and_the_old_cells_still_open(
+    table, stored, monkeypatch, capsys
+):
+    first = stored(out := table("--datasets", "shapes-chc", "shapes-gn"))
+    monkeypatch.setitem(METHODS, "odl", METHODS["odl"]._replace(revision=2))
+    capsys.readouterr()
+    table("--datasets", "shapes-chc")
+    rows = {line.split("  ")[0]: line for line in capsys.readouterr().out.splitlines()}
+    assert rows["ODL"].count("±") == rows["ODL, revision 1"].count("±") == 1
+    assert rows["FESL-s"].count("±") == 2
+    added = {path.name for path in out.glob("cells/*-r2/*")}
+    assert added == {f"shapes-chc_odl_seed{seed}.json" for seed in range(3)}
+    assert len(list(out.glob("cells/*-r1/*"))) == len(first)
+
+
+def test_captions_count_the_seeds_of_each_cell(table, capsys):
+    table("--methods", "odl")
+    assert "of 3 seeds" in capsys.readouterr().out
+    table("--methods", "fesl-s", "--seeds", 1)
+    printed = capsys.readouterr().out
+    assert "of n seeds" in printed and printed.count("(n=3)") == printed.count("(n=1)") == 3
+
+
+def test_the_published_cells_open_and_give_the_published_tables(tmp_path):
+    for preset in ("laptop", "paper"):
+        published, out = (
+            Path(__file__).parents[2] / "results" / preset / "table3",
+            tmp_path / preset,
+        )
+        table3.main(f"--preset {preset} --no-train --out {out} --merge {published}".split())
+        for name in ("table3.md", "table3.csv", "table3.tex"):
+            assert (out / name).read_text("utf-8") == (published / name).read_text("utf-8")
+
+
 def test_separate_runs_merge_into_one_table(table, stored):
     parts = [
         table("--seeds", 2, "--methods", "odl", out="a"),
@@ -64,7 +100,7 @@ def test_shared_and_stacked_work_equals_separate_runs(table, monkeypatch, three_
     out, settings = table("--methods", *methods, *short), Settings(8, 3, 2)
     cells = Store(out, settings).cells()
     for method in methods:
-        learner = settings.learner(method, 6)
+        learner = settings.learner(method, load_source("shapes", None))
         for shift in ("chc", "gn"):
             trace = fj.run(learner, settings.stream(load_source("shapes", None), shift)).trace
             run = cells[f"shapes-{shift}", method].runs[0]
@@ -76,10 +112,9 @@ def test_shared_and_stacked_work_equals_separate_runs(table, monkeypatch, three_
 def test_the_papers_table_needs_five_trunks_a_data_set(tmp_path):
     datasets, seeds = ["cifar10-chc", "cifar10-coc", "cifar10-gn"], range(10)
     for capacity, trunks in [(64, 5), (4, 15)]:
-        trees = plan.plan(
-            Store(tmp_path, PAPER), datasets, table3.TABLE3, seeds, lambda *_, c=capacity: c
-        )
-        runs = [(b.method, lane) for tree in trees for b in tree.branches for lane in b.lanes]
+        wanted = [(d, plan.cell_job(m, PAPER)) for m in table3.TABLE3 for d in datasets]
+        trees = plan.plan(Store(tmp_path, PAPER), wanted, seeds, lambda *_, c=capacity: c)
+        runs = [(b.job, lane) for tree in trees for b in tree.branches for lane in b.lanes]
         assert (len(trees), len(runs), len(set(runs))) == (trunks, 240, 240)
         assert max(len(b.lanes) for tree in trees for b in tree.branches) == min(capacity, 30)
         assert trees[0].trunk == "ern-lrm"

@@ -6,12 +6,13 @@ import jax
 from tabulate import tabulate
 
 from experiments.harness.machine import describe_machine
-from experiments.harness.paper import method_title
+from experiments.harness.settings import method_for
 from experiments.harness.store import Store
+from experiments.reports.tables import escaped, publish
+from experiments.reports.words import method_title
 from experiments.speed import product
-from experiments.speed.timing import Contender, race, random_rounds
+from experiments.speed.timing import Contender, race, random_rounds, turn_rounds
 from felis_jax import Driver, Learner, State
-from felis_jax.methods.registry import method_named
 from felis_jax.streams import Chunk, coloured_shapes
 
 __all__ = ["report_cost"]
@@ -32,14 +33,14 @@ def _switch_seconds(learner: Learner, seeds: int) -> float:
 
 def report_cost(store: Store, methods: Sequence[str], seeds: int) -> None:
     """Time a round of each method in turns, with default settings and ten classes."""
-    cpu, width = jax.default_backend() == "cpu", store.settings.width
-    seeds, rounds = (1, max(640 // width, 4)) if cpu else (seeds, 250)
-    learners = {m: method_named(m).factory(10, width=width) for m in ("ern-lrm", *methods)}
-    scans = {m: product.scan(x, *random_rounds(seeds, rounds)) for m, x in learners.items()}
+    width, seeds = store.settings.width, 1 if jax.default_backend() == "cpu" else seeds
+    data = random_rounds(seeds, turn_rounds(width))
+    learners = {m: method_for(m).factory(10, width=width) for m in ("ern-lrm", *methods)}
+    scans = {m: product.scan(x, *data) for m, x in learners.items()}
     timings = race({method: scan[0] for method, scan in scans.items()}, 5)
     rows = [
         {
-            "Method": method_title(method),
+            "Method": escaped(method_title(method)),
             "µs a round": round(timings[method].microseconds),
             "time / ERN+LRM": timings[method].microseconds / timings["ern-lrm"].microseconds,
             "state MB": _megabytes(jax.eval_shape(learner.init, jax.random.key(0))),
@@ -54,7 +55,6 @@ def report_cost(store: Store, methods: Sequence[str], seeds: int) -> None:
     text = (
         f"A seed's cost at width {width}, with {seeds} at once under scan. "
         f"Device: {machine['hardware']['device']}; cores: {machine['hardware']['cores']}; "
-        f"jax {machine['versions']['jax']}.\n\n{tabulate(rows, 'keys', 'github', floatfmt='.2f')}\n"
+        f"jax {machine['versions']['jax']}.\n\n{tabulate(rows, 'keys', 'github', floatfmt='.2f')}"
     )
-    print(f"\n{text}")
-    store.write("cost.md", text)
+    publish(store, "cost", text)

@@ -1,12 +1,13 @@
 """The trials: FELIS+ with an ingredient left out, or on a variation of the stream."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import optax
 
-from experiments.harness.scores import EARLY_ROUNDS
+from experiments.harness.plan import Job
+from experiments.harness.scores import EARLY_ROUNDS, each_round
 from experiments.harness.settings import Settings
 from felis_jax.streams import Chunk
 from felis_jax.streams.shifts import HARD_SHIFTS
@@ -14,33 +15,24 @@ from felis_jax.streams.shifts import HARD_SHIFTS
 __all__ = [
     "CAMERAS",
     "CYCLE",
-    "NATIVE",
-    "Trial",
+    "METHOD",
     "ablations",
     "cycle_windows",
     "cycles",
     "early_window",
     "natives",
+    "studies",
     "switches",
 ]
 
+METHOD = "felis-plus"
 CAMERAS = ("chc", *HARD_SHIFTS)
 CYCLE = ("moved", "cast", "thermal", "blur", "chc")
-NATIVE = "native"
 _SHORT_OVERLAP = 50
 
 
-class Trial(NamedTuple):
-    """One run of FELIS+ under the disjoint protocol."""
-
-    name: str
-    shifts: tuple[str, ...]
-    period: int
-    overlap: int
-    stop: int
-    options: tuple[tuple[str, Any], ...] = ()
-    edit: Callable[[Iterable[Chunk]], Iterable[Chunk]] = iter
-    fork: int = 0  # until this round it is the default learner on the first camera
+def _trial(name: str, period: int, overlap: int, stop: int) -> Job:
+    return Job(name, METHOD, period, overlap, stop, scores=each_round)
 
 
 def early_window(settings: Settings) -> slice:
@@ -65,20 +57,21 @@ def _new_camera_only(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     return (Chunk(c.images if c.new_images is None else c.new_images, c.labels) for c in chunks)
 
 
-def natives(settings: Settings) -> list[Trial]:
-    """The references: each camera from the first round on, long enough for every comparison."""
+def natives(settings: Settings) -> dict[str, Job]:
+    """The reference for each camera: it from the first round on, for as long as any trial."""
     rounds, least = settings.rounds, early_window(settings).stop
-    return [
-        Trial(NATIVE, (shift,), rounds, rounds, max(least, window.stop), edit=_new_camera_only)
+    native = _trial("native", rounds, rounds, least)._replace(edit=_new_camera_only)
+    return {
+        shift: native._replace(stop=max(least, window.stop))
         for shift, window in zip(CYCLE, cycle_windows(settings), strict=True)
-    ]
+    }
 
 
-def switches(settings: Settings, shift: str) -> list[Trial]:
+def switches(settings: Settings) -> list[Job]:
     """One switch with a long overlap, a short one, and what a short one is compared with."""
     rounds, long, stop = settings.rounds, settings.overlap, early_window(settings).stop
     short = min(_SHORT_OVERLAP, long)
-    brief = Trial("short-overlap", (shift,), rounds, short, stop, fork=rounds - short)
+    brief = _trial("short-overlap", rounds, short, stop)._replace(fork=rounds - short)
     return [
         brief._replace(name="overlap", overlap=long, fork=rounds - long),
         brief,
@@ -88,19 +81,20 @@ def switches(settings: Settings, shift: str) -> list[Trial]:
     ]
 
 
-def cycles(settings: Settings) -> list[Trial]:
-    """Five switches in a row, with a short overlap and with none."""
+def cycles(settings: Settings) -> list[Job]:
+    """Five switches in a row, with a short overlap and with none. The last is to `CYCLE[-1]`."""
     windows = cycle_windows(settings)
     period = windows[0].start
     short = min(_SHORT_OVERLAP, settings.overlap, period)
-    trial = Trial("cycles-short-overlap", CYCLE, period, short, windows[-1].stop)
+    trial = _trial("cycles-short-overlap", period, short, windows[-1].stop)
+    trial = trial._replace(earlier_shifts=CYCLE[:-1])
     return [trial, trial._replace(name="cycles-no-overlap", overlap=0)]
 
 
-def ablations(settings: Settings) -> list[Trial]:
+def ablations(settings: Settings) -> list[Job]:
     """A whole cell on grey, and the same without each ingredient."""
     rounds, overlap = settings.rounds, settings.overlap
-    whole = Trial("whole", ("chc",), rounds, overlap, 2 * rounds)
+    whole = _trial("whole", rounds, overlap, 2 * rounds)
     changes: dict[str, dict[str, Any]] = {
         "memory-of-8": {"memory": 8},
         "no-augmentation": {"augment": False},
@@ -110,3 +104,13 @@ def ablations(settings: Settings) -> list[Trial]:
     }
     others = [whole._replace(name=name, options=tuple(c.items())) for name, c in changes.items()]
     return [whole._replace(fork=rounds - overlap), *others]
+
+
+def studies(settings: Settings) -> dict[str, list[tuple[str, Job]]]:
+    """The trials of each study, with the shift that each runs under."""
+    references = list(natives(settings).items())
+    return {
+        "ablation": [("chc", trial) for trial in ablations(settings)],
+        "shifts": references + [(shift, t) for t in switches(settings) for shift in CAMERAS],
+        "cycles": references + [(CYCLE[-1], trial) for trial in cycles(settings)],
+    }

@@ -1,1 +1,0 @@
-"""The studies of FELIS+ that are not cells of a table."""

@@ -1,0 +1,1 @@
+"""Tables and figures from stored cells. Nothing here trains, or reads flags."""
