@@ -29,6 +29,7 @@ def flags(description: str | None) -> Parser:
     add("--datasets", nargs="+", metavar="SOURCE-SHIFT", help=f"sources: {', '.join(SOURCES)}")
     add("--images", nargs="+", type=Path, default=[], metavar="PATH", help="class folders or .npz")
     add("--image-size", nargs=2, type=positive, metavar=("H", "W"), help="resize the folders'")
+    add("--class-level", type=positive, help="how many folders down their classes are")
     add("--shifts", nargs="+", metavar="NAME", help=f"{', '.join(SHIFTS)}, or module:function")
     add("--seeds", type=positive, help="how many seeds")
     add("--first-seed", type=int, default=0, help="the first of them")
@@ -60,7 +61,7 @@ def own_sources(args: argparse.Namespace) -> dict[str, ImageSet]:
         name = source_name(path)
         name = f"own_{name}" if name in SOURCES else name
         require(name not in sources, f"two of --images are named {name}; rename or link one")
-        sources[name] = load_images(path, size)
+        sources[name] = load_images(path, size, args.class_level)
     return sources
 
 

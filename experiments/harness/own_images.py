@@ -1,6 +1,7 @@
 """A user's own labelled images, from class folders or an .npz file."""
 
 import re
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from felis_jax import read_image
-from felis_jax.app.sources.images import image_files
+from felis_jax.app.sources.folders import ClassFolders
+from felis_jax.app.sources.images import is_picture
+from felis_jax.app.sources.rows import Tally
 from felis_jax.core.errors import InputError, require
 from felis_jax.streams import ImageSet
 
@@ -17,6 +20,7 @@ __all__ = ["load_images", "source_name"]
 
 MOST_PIXELS = 256 * 256  # an image's; every image is held in memory
 Size = tuple[int, int]
+Arrays = tuple[np.ndarray, np.ndarray]  # images, and their labels of any type
 
 
 def source_name(path: Path) -> str:
@@ -35,6 +39,7 @@ def _common_size(files: list[Path]) -> Size:
     """The upright height and width that all the files have."""
     sizes: dict[Size, Path] = {}
     for path in files:
+        require(is_picture(path), f"{path} is damaged, or is not an image")
         with Image.open(path) as image:
             width, height = image.size
             if image.getexif().get(ExifTags.Base.Orientation, 1) > 4:  # stored on its side
@@ -48,11 +53,13 @@ def _common_size(files: list[Path]) -> Size:
     return height, width
 
 
-def _from_folders(folder: Path, size: Size | None) -> tuple[np.ndarray, np.ndarray]:
-    files = image_files(folder)
-    require(files, "it has no images")
-    for path in files:
-        require(path.parent != folder, f"{path.name} is in no class folder")
+def _from_folders(folder: Path, size: Size | None, level: int | None) -> Arrays:
+    tally = Tally()
+    rows = ClassFolders({"": folder}, seed=0, level=level, pairs=False, tally=tally).rows()
+    labels = {row.shots[""].path: row.label for row in rows if row.label}
+    for sentence in tally.sentences():
+        print(sentence, file=sys.stderr)
+    files = sorted(labels)
     size = size or _common_size(files)
     _check_size(size)
     images = np.empty((len(files), *size, 3), np.uint8)
@@ -62,10 +69,10 @@ def _from_folders(folder: Path, size: Size | None) -> tuple[np.ndarray, np.ndarr
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(read, range(len(files))))
-    return images, np.array([path.relative_to(folder).parts[0] for path in files])
+    return images, np.array([labels[path] for path in files])
 
 
-def _from_npz(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _from_npz(path: Path) -> Arrays:
     require(zipfile.is_zipfile(path), "it is neither a folder nor an .npz file")
     with np.load(path) as arrays:
         require(
@@ -87,14 +94,17 @@ def _from_npz(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return images, labels
 
 
-def load_images(path: Path, size: Size | None) -> ImageSet:
-    """The images at their own size, or a folder's at `size`. Classes are numbered in order."""
+def load_images(path: Path, size: Size | None = None, level: int | None = None) -> ImageSet:
+    """The images at their own size, or a folder's at `size`. Classes are numbered in order.
+
+    `level` is how many folders down the classes are, if that is not plain.
+    """
     require(path.exists(), f"{path} does not exist")
     try:
         require(path.is_dir() or size is None, "--image-size is for folders, not for arrays")
-        images, labels = _from_folders(path, size) if path.is_dir() else _from_npz(path)
+        images, labels = _from_folders(path, size, level) if path.is_dir() else _from_npz(path)
         classes, numbers = np.unique(labels, return_inverse=True)
         require(len(classes) >= 2, f"it needs two classes or more, and has {classes.tolist()}")
         return ImageSet(images, numbers.astype(np.int32), len(classes))
-    except (ValueError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot use {path}: {error}") from error
