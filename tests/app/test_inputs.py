@@ -158,6 +158,14 @@ def test_rows_are_put_in_order_of_time():
     assert timed("2026-03-01T11:00+01:00 a x", "2026-03-01T10:00Z b x") == "01"
 
 
+def test_a_spreadsheets_dates_are_not_taken_for_seconds():
+    entries = ("46082.41667 a x", "46082.41668 b x", "46082.41668 a x")
+    with pytest.raises(InputError, match="--time-unit days"):
+        timed(*entries)
+    assert timed(*entries[:2], flags=["--time-unit", "days"]) == "0 1"
+    assert timed('"1,000.25" a x', "1.00027e3 b x") == "01"
+
+
 def test_day_and_month_are_told_apart_or_refused():
     assert timed("01/03/2026 9:00 a x", "28/02/2026 9:00 b x") == "1 0"
     assert timed("02/01/2026 9:00 a x", "01/02/2026 9:00 b x") == "0 1"

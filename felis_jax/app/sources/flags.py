@@ -72,6 +72,7 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--camera-column", metavar="NAME", help="in a log with a row for each image")
     add("--time-column", metavar="NAME", help="by which the rows of such a log are paired")
+    add("--time-unit", choices=("s", "ms", "days"), help="of times that are numbers (default: s)")
     add(
         "--tolerance",
         type=_amount,

@@ -73,7 +73,7 @@ def _timed(log: Log, args: Namespace, notes: list[str]) -> Callable[[Tally], Ite
         notes.append("No rows are paired, as no column is named 'time'; --time-column names one.")
         return log.rows
     require(set(columns) <= set(log.extra), f"{columns[-1]!r} cannot also be the --time-column")
-    clock = read_clock(lambda: log.rows(Tally()), columns)
+    clock = read_clock(lambda: log.rows(Tally()), columns, args.time_unit)
     notes.append(
         f"Rows of different cameras within {args.tolerance:g} s by {columns[-1]!r} are pairs."
         + (" The rows are taken in order of time." if clock.sort else "")

@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from itertools import chain, pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from felis_jax.app.sources.rows import Row, Tally
 from felis_jax.core.errors import InputError
@@ -15,7 +16,10 @@ from felis_jax.core.errors import InputError
 __all__ = ["TIME_COLUMNS", "Clock", "paired", "read_clock"]
 
 TIME_COLUMNS = ("time", "timestamp", "datetime", "date_time", "date time", "time_s", "ts", "t")
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d\d?)?")
+_THOUSANDS = re.compile(r"\d{1,3}([,. '])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
+_UNITS = {"s": 1, "ms": 1e-3, "days": 86_400}
+_SPREADSHEET_DAYS = (40_000, 60_000)  # 2009 to 2064
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)[./-](\d{4}|\d\d)\b")
 _EXIF_DATE = re.compile(r"^(\d{4}):(\d\d):(\d\d) ")
 _NO_DATE = datetime(1970, 1, 1)
@@ -27,9 +31,11 @@ class _Timed(NamedTuple):
     row: Row
 
 
-def _seconds(text: str, day_first: bool) -> float:
+def _seconds(text: str, day_first: bool, unit: str | None) -> float:
+    if grouped := _THOUSANDS.fullmatch(text):
+        text = text.replace(grouped[1], "")
     if _NUMBER.fullmatch(text):
-        seconds = float(text.replace(",", "."))
+        seconds = float(text.replace(",", ".")) * _UNITS[unit or "s"]
         while seconds > 1e11:  # milliseconds, microseconds or nanoseconds since 1970
             seconds /= 1000
         return seconds
@@ -50,17 +56,18 @@ class Clock(NamedTuple):
     """How a log tells the time."""
 
     columns: list[str]  # the time, after the date if that stands apart
+    unit: str | None = None  # of a time that is a number
     day_first: bool = False
     sort: bool = False  # whether the rows must be put in order of time
 
     def text(self, row: Row) -> str:
         """The row's time as written."""
-        return " ".join(row.extra[column] for column in self.columns)
+        return normalize("NFKC", " ".join(row.extra[column] for column in self.columns))
 
     def seconds(self, row: Row) -> float:
         """The row's time, from any fixed moment."""
         try:
-            return _seconds(self.text(row), self.day_first)
+            return _seconds(self.text(row), self.day_first, self.unit)
         except (ValueError, OverflowError) as error:
             raise InputError(
                 f"{row.origin}: cannot read the time {self.text(row)!r}; write it as "
@@ -87,17 +94,25 @@ def _day_first(rows: Iterable[Row], clock: Clock) -> bool:
     return list(dates) == day_first
 
 
-def read_clock(rows: Callable[[], Iterator[Row]], columns: list[str]) -> Clock:
+def read_clock(rows: Callable[[], Iterator[Row]], columns: list[str], unit: str | None) -> Clock:
     """Rows out of order are to be sorted, unless the clock has no date and starts again."""
-    clock = Clock(columns, _day_first(rows(), Clock(columns)))
+    clock = Clock(columns, unit, _day_first(rows(), Clock(columns)))
     latest: dict[str, float] = {}
     previous, in_order, dated, directions = -float("inf"), True, True, set()
+    may_be_days = unit is None
     for row in rows():
         (camera,), seconds = row.shots, clock.seconds(row)
+        may_be_days &= _SPREADSHEET_DAYS[0] < seconds < _SPREADSHEET_DAYS[1]
+        may_be_days &= ":" not in clock.text(row)
         if seconds != latest.get(camera, seconds):
             directions.add(seconds > latest[camera])
         in_order, dated = in_order and seconds >= previous, dated and seconds > _DATED
         previous = latest[camera] = seconds
+    if may_be_days:
+        raise InputError(
+            f"{row.origin}: the time {clock.text(row)} may be a spreadsheet's date or in seconds; "
+            "give --time-unit days or --time-unit s"
+        )
     return clock._replace(sort=not in_order and (dated or len(directions) < 2))
 
 
