@@ -23,7 +23,7 @@ def test_level_and_contrast_are_both_kept():
     cool, hot, hotter = (np.uint16(level + 40 * RAMP) for level in (29_000, 31_000, 35_000))
     setting = scale_of([cool, hot] * 5).setting
     shown = [apply(as_frame(plane, SIZE), setting) for plane in (cool, hot, hotter)]
-    assert shown[0].mean() + 0.15 < shown[1].mean() < shown[2].mean() - 0.02
+    assert shown[0].mean() + 0.1 < shown[1].mean() < shown[2].mean() - 0.05
     assert all(np.ptp(x.mean(2)) > 0.5 and x.min() >= 0 and x.max() <= 1 for x in shown)
 
 
@@ -40,10 +40,10 @@ def test_holes_stuck_pixels_and_glitches_do_not_set_the_scale():
     faulty[10:20, 6:26], faulty[3, 3], faulty[25, 9], faulty[28, 20] = 0, 65535, 16383, 12
     planes = [faulty] * 30 + [clean * 7, clean * 0] + [faulty] * 300
     scale = scale_of(planes)
-    assert scale.setting == pytest.approx(scale_of([clean]).setting, abs=4)
-    assert len(scale.ranges) <= 128
+    assert scale.setting == pytest.approx(scale_of([clean]).setting, abs=10)
+    assert len(scale.samples) <= 64
     shown = apply(as_frame(faulty, SIZE), scale.setting)
-    assert not shown[5:10, 3:13].any() and (shown.min(2) > 0.09).sum() == 256 - 50
+    assert (shown[5:10, 3:13] == 1).all() and (shown.max(2) <= 0.9).sum() == 256 - 50
 
 
 def test_zero_degrees_in_a_frost_is_a_reading():

@@ -7,38 +7,35 @@ import numpy as np
 
 __all__ = ["Scale", "apply", "stretched"]
 
-_KEPT = 128  # frames whose ranges a scale holds
-_DARKEST = 0.1  # of a reading, so that holes stand apart in black
+_KEPT = 64  # frames that a scale samples
+_SAMPLED = np.linspace(0.03, 0.97, 16)  # the quantiles that it keeps of each
+_MARKS = np.linspace(0.04, 0.96, 17)  # the quantiles of all those that make a setting
+_TAIL = 0.15  # of the level's range, at each end, for readings past the outer marks
+_BRIGHTEST = 0.9  # of a reading, so that holes stand apart in white
 
 
 class Scale(NamedTuple):
-    """The ranges of some past frames, evenly spread over all of them. JSON holds it as a list."""
+    """Samples of some past frames, evenly spread over all of them. JSON holds it as a list."""
 
     frames: int = 0
-    every: int = 1  # one frame in this many is kept
-    ranges: Sequence[Sequence[float]] = ()
+    every: int = 1  # one frame in this many is sampled
+    samples: Sequence[Sequence[float]] = ()
 
     def after(self, frame: np.ndarray) -> "Scale":
         """The scale that has also seen this measurement."""
         if np.isnan(frame).all():
             return self
-        every, ranges = self.every, list(self.ranges)
+        every, samples = self.every, list(self.samples)
         if self.frames % every == 0:
-            ranges.append(np.percentile(frame[~np.isnan(frame)], [2, 98]).tolist())
-        if len(ranges) > _KEPT:
-            every, ranges = 2 * every, ranges[::2]
-        return Scale(self.frames + 1, every, ranges)
+            samples.append(np.quantile(frame[~np.isnan(frame)], _SAMPLED).tolist())
+        if len(samples) > _KEPT:
+            every, samples = 2 * every, samples[::2]
+        return Scale(self.frames + 1, every, samples)
 
     @property
     def setting(self) -> tuple[float, ...]:
-        """The low and the high end of the usual readings; empty before the first frame.
-
-        One frame in twenty may pass each end, so that a glitch does not set it.
-        """
-        if not self.ranges:
-            return ()
-        lows, highs = (sorted(ends) for ends in zip(*self.ranges, strict=True))
-        return lows[len(lows) // 20], highs[-1 - len(highs) // 20]
+        """Marks with equal shares of the past readings between them; none before a first frame."""
+        return tuple(np.quantile(self.samples, _MARKS).tolist()) if self.samples else ()
 
 
 def stretched(frame: np.ndarray) -> np.ndarray:
@@ -50,23 +47,31 @@ def stretched(frame: np.ndarray) -> np.ndarray:
     return np.nan_to_num((frame - low) / (high - low if high - low > noise else np.inf))
 
 
-def apply(frame: np.ndarray, setting: Sequence[float]) -> np.ndarray:
-    """A measurement as float32 `[H, W, 3]` on the 0..1 scale, with holes in black.
+def _level(readings: np.ndarray, marks: Sequence[float]) -> np.ndarray:
+    """The readings on the camera's scale, which bends past its outer marks and never clips."""
+    low, high = marks[0], marks[-1]
+    distinct, which, counts = np.unique(marks, return_inverse=True, return_counts=True)
+    heights = np.bincount(which, np.linspace(_TAIL, 1 - _TAIL, len(marks))) / counts
+    past = (readings - np.clip(readings, low, high)) / max(high - low, 1e-3 * abs(high), 1e-12)
+    return np.interp(readings, distinct, heights) + _TAIL * np.arctan(2 * past) / (np.pi / 2)
 
-    Red is the level: the reading on the camera's scale, which bends past its ends and never
-    clips. Green and blue are the contrast: the reading's rank within the frame, which shows a
-    near object before a far wall, and its place in the frame's range, which shows a hot spot.
+
+def apply(frame: np.ndarray, setting: Sequence[float]) -> np.ndarray:
+    """A measurement as float32 `[H, W, 3]` on the 0..1 scale, with holes in white.
+
+    Red is the level, which is the same for the same reading in any frame. Green and blue are the
+    contrast: the reading's rank within the frame, which shows a near object before a far wall,
+    and its place in the frame's range, which shows a small hot spot.
     """
     valid = ~np.isnan(frame[..., 0])
-    pixels = np.zeros((*valid.shape, 3), np.float32)
+    pixels = np.ones((*valid.shape, 3), np.float32)
     if not valid.any():
         return pixels
     readings = frame[..., 0][valid]
-    low, high = setting or Scale().after(frame).setting
-    span = max(high - low, 1e-3 * abs(high), 1e-12)
-    level = 0.5 + np.arctan(3 * (readings - (low + high) / 2) / span) / np.pi
+    level = _level(readings, setting or Scale().after(frame).setting)
     place = stretched(readings)
-    _, which, counts = np.unique(np.round(place, 4), return_inverse=True, return_counts=True)
-    rank = (np.cumsum(counts) - counts / 2)[which] / len(readings)
-    pixels[valid] = _DARKEST + (1 - _DARKEST) * np.stack([level, rank, place], axis=1)
+    steps = np.rint(place * 10_000).astype(int)  # equal readings rank equally, despite rounding
+    counts = np.bincount(steps)
+    rank = (np.cumsum(counts) - counts / 2)[steps] / len(readings)
+    pixels[valid] = _BRIGHTEST * np.stack([level, rank, place], axis=1)
     return pixels
