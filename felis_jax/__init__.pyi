@@ -11,6 +11,8 @@ from .methods.fesl import fesl_c, fesl_c_variant, fesl_s
 from .methods.nogd import nogd
 from .methods.odl import odl
 from .parts.delayed import delayed
+from .parts.hedged import hedged
+from .parts.replayed import replayed
 from .running.driver import Driver, Result, run
 from .running.lanes import Lanes
 from .running.trace import Trace
@@ -37,9 +39,11 @@ __all__ = [
     "fesl_c",
     "fesl_c_variant",
     "fesl_s",
+    "hedged",
     "nogd",
     "odl",
     "read_image",
+    "replayed",
     "run",
     "streams",
 ]

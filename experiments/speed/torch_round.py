@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from felis_jax.nets.ern import HEAD_SCALE, LOCAL_MEAN_SHARE, STAGES
 from felis_jax.nets.ops.pool import GRID
-from felis_jax.parts.hedged import HedgeState, Training
+from felis_jax.parts.hedged import HedgeState
+from felis_jax.parts.training import Training
 
 __all__ = ["TorchRound", "torch_layout"]
 

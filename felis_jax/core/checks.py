@@ -27,11 +27,12 @@ def check_image(shape: tuple[int, ...], dtype: Any) -> None:
 
 
 def check_pixels(pixels: np.ndarray) -> None:
-    """Refuse float pixels that are plainly not on the 0..1 scale."""
+    """Refuse float pixels that are not finite, or plainly not on the 0..1 scale."""
     if pixels.dtype != np.uint8:
         low, high = float(pixels.min()), float(pixels.max())
+        require(np.isfinite([low, high]).all(), "an image has pixels that are not finite")
         require(
-            not (low < FLOAT_RANGE[0] or high > FLOAT_RANGE[1]),
+            FLOAT_RANGE[0] <= low and high <= FLOAT_RANGE[1],
             f"float images must be on the 0..1 scale, got values from {low:g} to {high:g}; "
             "divide 0..255 values by 255",
         )

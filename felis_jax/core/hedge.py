@@ -1,4 +1,4 @@
-"""The weight updates of the hedge over heads and of FESL's two experts, as equations."""
+"""The hedge over heads, and the weights of FESL's two experts, as equations."""
 
 import math
 
@@ -7,10 +7,40 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-__all__ = ["combination_update", "hedge_update", "selection_update"]
+from felis_jax.core.inputs import Scalar
+
+__all__ = [
+    "combination_update",
+    "head_losses",
+    "hedge_update",
+    "log_probs",
+    "selection_update",
+    "vote",
+]
+
+_UNSEEN_LOGIT = -1e4
 
 
-def hedge_update(alpha: Array, losses: Array, beta: float, smoothing: float) -> Array:
+def log_probs(logits: Array, classes: Array) -> Array:
+    """The log-softmax over the first `classes` classes."""
+    known = jnp.arange(logits.shape[-1]) < jnp.maximum(classes, 1)
+    return jax.nn.log_softmax(jnp.where(known, logits, _UNSEEN_LOGIT))
+
+
+def vote(alpha: Array, classes: Array, logits: Array, valid: Array) -> Array:
+    """Eq. 2: the α-weighted mean of the heads' softmax outputs."""
+    chex.assert_shape(logits, (len(alpha), None))
+    votes = alpha[:, None] * jnp.exp(log_probs(logits, classes))
+    return jnp.where(valid, votes.sum(axis=0), jnp.nan)
+
+
+def head_losses(logits: Array, classes: Array, label: Array) -> Array:
+    """Each head's cross-entropy; zeros for a negative label."""
+    target = jnp.arange(logits.shape[-1]) == label
+    return -jnp.where(target, log_probs(logits, classes), 0.0).sum(axis=-1)
+
+
+def hedge_update(alpha: Array, losses: Array, beta: Scalar, smoothing: Scalar) -> Array:
     """Discount (Eq. 4), smooth and normalise, as in Algorithm 1."""
     chex.assert_equal_shape([alpha, losses])
     alpha = jnp.maximum(alpha * beta**losses, smoothing / len(alpha))

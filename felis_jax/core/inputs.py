@@ -4,6 +4,7 @@ Concrete values are checked and refused. Traced values cannot be, so a bad one i
 the round reports NaN and learns nothing from it.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -22,7 +23,17 @@ from felis_jax.core.checks import (
 )
 from felis_jax.core.errors import require
 
-__all__ = ["Image", "Label", "View", "as_label", "as_view", "from_bytes", "to_bytes"]
+__all__ = [
+    "Image",
+    "Label",
+    "Scalar",
+    "View",
+    "as_label",
+    "as_view",
+    "check_setting",
+    "from_bytes",
+    "to_bytes",
+]
 
 _MEAN, _DEVIATION = 0.5, 0.25
 
@@ -38,6 +49,14 @@ class View(NamedTuple):
 
 Image = Array | np.ndarray | View
 Label = Array | np.ndarray | np.integer | int | None
+Scalar = float | Array
+
+
+def check_setting(name: str, value: Scalar, rule: str, holds: Callable[[float], bool]) -> None:
+    """Refuse a setting that is not one number, or a plain number that breaks its rule."""
+    require(np.ndim(value) == 0, f"{name} must be one number; sweep over several with jax.vmap")
+    if not isinstance(value, Tracer):
+        require(holds(float(value)), f"{name} must be {rule}, got {value}")
 
 
 def as_view(image: Image, shape: tuple[int, int, int]) -> View:

@@ -4,8 +4,9 @@ from typing import Unpack
 
 from felis_jax.core.learner import Learner
 from felis_jax.nets.ern import ERN
-from felis_jax.parts.hedged import Options, Training, hedged
+from felis_jax.parts.hedged import hedged
 from felis_jax.parts.mapped import OVERLAP, RIDGE, mapped
+from felis_jax.parts.training import Options, Training
 
 __all__ = ["ern", "ern_lm"]
 
@@ -14,9 +15,9 @@ def ern(
     num_classes: int, *, width: int = 64, block: str = "resnet", **options: Unpack[Options]
 ) -> Learner:
     """Eight residual blocks with a hedged head on each. It carries on across a switch."""
-    training = Training(**options)
-    network = ERN(num_classes, training.head_gain(num_classes), width, block)
-    return hedged(network, num_classes, training)
+    gain = Training(**options).head_gain(num_classes)
+    network = ERN(num_classes, gain, width, block)
+    return hedged(network, num_classes, **options)
 
 
 def ern_lm(

@@ -11,12 +11,23 @@ from jax import Array
 from felis_jax.core.errors import require
 from felis_jax.core.inputs import Image, Label, View, as_view
 from felis_jax.core.learner import Info, Learner
+from felis_jax.core.trees import where
 from felis_jax.maps.convolutional import CameraMap, convert, fit_camera_map, identity_map
 from felis_jax.maps.pairs import Pairs, add_pair, no_pairs
+from felis_jax.nets.ops.norm import STATISTICS
 from felis_jax.nets.whitened import WhitenedNet, retarget
-from felis_jax.parts.hedged import Options, Training
 from felis_jax.parts.memory import rewrite
-from felis_jax.parts.replay import Replay, ReplayState, Weights, batch_for, rehearse, replaying
+from felis_jax.parts.replay import (
+    Batched,
+    Replay,
+    ReplayState,
+    Weights,
+    batch_for,
+    rehearse,
+    replaying,
+)
+from felis_jax.parts.training import Options, Training
+from felis_jax.parts.wrapping import holds_model, wrap
 
 __all__ = ["PlusState", "felis_plus"]
 
@@ -31,6 +42,7 @@ _DEFAULTS: Options = {
 }
 
 
+@holds_model
 class PlusState(NamedTuple):
     """A model and its memory, both for the camera in use, and pairs for the next one."""
 
@@ -39,14 +51,19 @@ class PlusState(NamedTuple):
     last_map: CameraMap
     camera: Array  # how many maps have been crossed
 
-    @property
-    def alpha(self) -> Array:
-        """The hedge weights of the model's two averages."""
-        return self.model.alpha
 
+def _batched(module: WhitenedNet, shape: tuple[int, int, int]) -> Batched:
+    def init(key: Array) -> tuple[Any, int]:
+        return module.init(key, jnp.zeros((1, *shape), jnp.float32), jnp.zeros(1, bool)), 1
 
-def _where(condition: Array, yes: Any, no: Any) -> Any:
-    return jax.tree.map(partial(jnp.where, condition), yes, no)
+    def predict(variables: Any, images: Array, mirrored: Array, key: Array) -> Array:
+        return jnp.asarray(module.apply(variables, images, mirrored))[:, None]
+
+    def train(variables: Any, images: Array, mirrored: Array, key: Array) -> Any:
+        logits, measured = module.apply(variables, images, mirrored, mutable=[STATISTICS])
+        return logits[:, None], 0.0, measured
+
+    return Batched(init, predict, train)
 
 
 def _noise_key(state: PlusState) -> Array:
@@ -88,7 +105,7 @@ def felis_plus(
     require(rehearsal >= 0, f"rehearsal cannot be negative, got {rehearsal}")
     training = Training(**_DEFAULTS | options)
     replay = Replay(batch_for(width) if batch is None else batch, memory, augment, average)
-    network = WhitenedNet(num_classes, width, whiten)
+    network = _batched(WhitenedNet(num_classes, width, whiten), training.shape)
     base = replaying(network, num_classes, training, replay)
     shape = base.image_shape
 
@@ -107,19 +124,14 @@ def felis_plus(
             view = view._replace(pixels=pixels)
         return view._replace(camera=jnp.copy(state.camera))
 
-    def predict(state: PlusState, image: Image) -> Array:
-        return base.predict(state.model, prepare(state, image))
-
-    def step(state: PlusState, image: Image, label: Label) -> tuple[PlusState, Info]:
-        model, info = base.step(state.model, prepare(state, image), label)
-        return state._replace(model=model), info
+    wrapped = wrap(base, init, prepare)
 
     def overlap_step(
         state: PlusState, old_image: Image, new_image: Image, label: Label
     ) -> tuple[PlusState, Info]:
         old = prepare(state, old_image)
         pairs = add_pair(state.pairs, old, as_view(new_image, shape))
-        return step(state._replace(pairs=pairs), old, label)
+        return wrapped.step(state._replace(pairs=pairs), old, label)
 
     def switch(state: PlusState) -> PlusState:
         state = state._replace(model=base.switch(state.model))
@@ -132,10 +144,10 @@ def felis_plus(
         steps = jnp.minimum(rehearsal, _REHEARSAL_PASSES * memory.size // replay.batch)
         # The averages must forget the old camera before the rehearsal ends.
         horizon = jnp.minimum(weights.horizon, 1 + steps.astype(jnp.float32) / 3)
-        weights = _where(sound, weights._replace(horizon=horizon), state.model.weights)
+        weights = where(sound, weights._replace(horizon=horizon), state.model.weights)
         model = state.model._replace(weights=weights, memory=memory)
         model = rehearse(network, training, replay, model, jnp.where(sound, steps, 0), False)
-        last_map = _where(sound, fitted, state.last_map)
+        last_map = where(sound, fitted, state.last_map)
         return PlusState(model, no_pairs(_PAIRS, shape), last_map, state.camera + sound)
 
-    return Learner(init, predict, step, overlap_step, switch, prepare, num_classes, shape)
+    return wrapped._replace(overlap_step=overlap_step, switch=switch, prepare=prepare)

@@ -6,17 +6,18 @@ from felis_jax.core.learner import Learner
 from felis_jax.methods.ern import ern
 from felis_jax.nets.mlp import SoftmaxRegression
 from felis_jax.parts.experts import HORIZON, two_experts
-from felis_jax.parts.hedged import Options, Training, hedged
+from felis_jax.parts.hedged import hedged
 from felis_jax.parts.mapped import OVERLAP, RIDGE
+from felis_jax.parts.training import Options, Training
 
 __all__ = ["fesl_c", "fesl_c_variant", "fesl_s", "softmax_regression"]
 
 
 def softmax_regression(num_classes: int, **options: Unpack[Options]) -> Learner:
     """The linear model under FESL-c and FESL-s."""
-    training = Training(**options)
-    network = SoftmaxRegression(num_classes, training.head_gain(num_classes))
-    return hedged(network, num_classes, training)
+    gain = Training(**options).head_gain(num_classes)
+    network = SoftmaxRegression(num_classes, gain)
+    return hedged(network, num_classes, **options)
 
 
 def fesl_c(

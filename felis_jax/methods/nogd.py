@@ -7,31 +7,30 @@ import jax
 from jax import Array
 
 from felis_jax.core.learner import Learner
+from felis_jax.core.trees import own_key
 from felis_jax.nets.ern import ERN
-from felis_jax.parts.hedged import HedgeState, Options, Training, hedged
-from felis_jax.parts.replay import Replay, batch_for, replaying
-from felis_jax.parts.wrapping import wrap
+from felis_jax.parts.hedged import HedgeState, hedged
+from felis_jax.parts.replay import Replay, batch_for
+from felis_jax.parts.replayed import replayed
+from felis_jax.parts.training import Options, Training
+from felis_jax.parts.wrapping import holds_model, wrap
 
 __all__ = ["nogd", "nogd_replay"]
 
 _REPLAY_RATES: Options = {"learning_rate": 0.02, "learning_rate_after": 0.02}
 
 
+@holds_model
 class RestartState(NamedTuple):
     """A model, and the raw key data from which its successors are drawn."""
 
     model: HedgeState
     key: Array
 
-    @property
-    def alpha(self) -> Array:
-        """The model's hedge weights."""
-        return self.model.alpha
-
 
 def _restarting(base: Learner) -> Learner:
     def init(key: Array) -> RestartState:
-        return RestartState(base.init(key), jax.random.key_data(jax.random.fold_in(key, 1)))
+        return RestartState(base.init(key), own_key(key))
 
     def switch(state: RestartState) -> RestartState:
         model, key = init(jax.random.wrap_key_data(state.key))
@@ -49,26 +48,28 @@ def nogd(
     **options: Unpack[Options],
 ) -> Learner:
     """ERN's blocks with its last head only. It carries on across a switch, unless `restart`."""
-    training = Training(**options)
-    network = ERN(num_classes, training.head_gain(num_classes), width, block, last_head_only=True)
-    learner = hedged(network, num_classes, training)
+    gain = Training(**options).head_gain(num_classes)
+    network = ERN(num_classes, gain, width, block, last_head_only=True)
+    learner = hedged(network, num_classes, **options)
     return _restarting(learner) if restart else learner
 
 
-class _EachImage(nn.Module):
-    """The last head of ERN over a batch."""
+class _Nested(nn.Module):
+    """ERN under the name that its weights have in saved models of NOGD with replay."""
 
     network: ERN
 
-    def __call__(self, images: Array, mirrored: Array) -> Array:
-        each = nn.vmap(ERN.__call__, variable_axes={"params": None}, split_rngs={"params": False})
-        return each(self.network, images)[:, -1]
+    def __call__(self, pixels: Array) -> Array:
+        return self.network(pixels)
 
 
 def nogd_replay(
     num_classes: int, *, width: int = 64, memory: int = Replay.memory, **options: Unpack[Options]
 ) -> Learner:
     """NOGD's network and SGD, with the replay, augmentation and averaging of FELIS+."""
-    training = Training(**_REPLAY_RATES | options)
-    network = ERN(num_classes, training.head_gain(num_classes), width, last_head_only=True)
-    return replaying(_EachImage(network), num_classes, training, Replay(batch_for(width), memory))
+    options = _REPLAY_RATES | options
+    gain = Training(**options).head_gain(num_classes)
+    network = _Nested(ERN(num_classes, gain, width, last_head_only=True))
+    return replayed(
+        network, num_classes, memory=memory, batch=batch_for(width), mirror=True, **options
+    )

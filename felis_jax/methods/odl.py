@@ -5,7 +5,8 @@ from typing import Unpack
 from felis_jax.core.errors import require
 from felis_jax.core.learner import Learner
 from felis_jax.nets.mlp import HedgedMLP
-from felis_jax.parts.hedged import Options, Training, hedged
+from felis_jax.parts.hedged import hedged
+from felis_jax.parts.training import Options
 
 __all__ = ["odl"]
 
@@ -15,4 +16,4 @@ def odl(
 ) -> Learner:
     """`depth` layers of `width` units with a head on each. It carries on across a switch."""
     require(min(width, depth) >= 1, f"width and depth must be positive, got {width} and {depth}")
-    return hedged(HedgedMLP(num_classes, width, depth), num_classes, Training(**options))
+    return hedged(HedgedMLP(num_classes, width, depth), num_classes, **options)

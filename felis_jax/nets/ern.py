@@ -13,7 +13,7 @@ from felis_jax.nets.head import Head
 from felis_jax.nets.ops.conv import Conv
 from felis_jax.nets.ops.pool import max_pool
 
-__all__ = ["ERN", "HEAD_SCALE", "LOCAL_MEAN_SHARE", "STAGES"]
+__all__ = ["ERN", "HEAD_SCALE", "LOCAL_MEAN_SHARE", "STAGES", "AutoencodingERN"]
 
 STAGES = ((1, 1), (1, 1), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2), (8, 1))
 """Each block's channels, in widths, and its stride."""
@@ -40,7 +40,6 @@ class ERN(nn.Module):
     width: int = 64
     block: str = "resnet"
     last_head_only: bool = False
-    decoded_channels: int = 0  # 0 for no decoder
 
     def __post_init__(self) -> None:
         require(self.width >= 1, f"width must be positive, got {self.width}")
@@ -54,7 +53,6 @@ class ERN(nn.Module):
         count, scale = (1, _LONE_HEAD_SCALE) if self.last_head_only else (len(STAGES), HEAD_SCALE)
         scale *= self.head_gain / math.sqrt(self.width)
         self.heads = [Head(self.num_classes, scale) for _ in range(count)]
-        self.decoder = Conv(self.decoded_channels)
 
     def encode(self, pixels: Array) -> Array:
         """Block 0's output: the latent representation."""
@@ -63,10 +61,6 @@ class ERN(nn.Module):
             min(size) >= _SMALLEST_SIDE, f"image_shape {size} has a side below {_SMALLEST_SIDE}"
         )
         return self.blocks[0](_sharpen(pixels))
-
-    def decode(self, latent: Array) -> Array:
-        """The reconstructed pixels."""
-        return self.decoder(latent)
 
     def classify(self, latent: Array) -> Array:
         """The logits of every head."""
@@ -78,7 +72,18 @@ class ERN(nn.Module):
         return jnp.stack([head(x) for head, x in zip(self.heads, features, strict=True)])
 
     def __call__(self, pixels: Array) -> Array:
-        latent = self.encode(pixels)
-        if self.decoded_channels and self.is_initializing():
-            self.decode(latent)
-        return self.classify(latent)
+        return self.classify(self.encode(pixels))
+
+
+class AutoencodingERN(ERN):
+    """ERN whose block 0 is also the encoder of an autoencoder."""
+
+    channels: int = 3
+
+    def setup(self) -> None:
+        super().setup()
+        self.decoder = Conv(self.channels)
+
+    def decode(self, latent: Array) -> Array:
+        """The reconstructed pixels."""
+        return self.decoder(latent)

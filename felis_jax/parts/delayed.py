@@ -10,11 +10,12 @@ from felis_jax.core.checks import UNLABELLED
 from felis_jax.core.errors import require
 from felis_jax.core.inputs import Image, Label, View, as_label
 from felis_jax.core.learner import Info, Learner, State
-from felis_jax.parts.wrapping import wrap
+from felis_jax.parts.wrapping import holds_model, wrap
 
 __all__ = ["DelayedState", "delayed"]
 
 
+@holds_model
 class DelayedState(NamedTuple):
     """A model, and a ring of the rounds whose labels it has not been shown."""
 
@@ -22,11 +23,6 @@ class DelayedState(NamedTuple):
     views: View  # [delay, ...]
     labels: Array  # [delay]
     oldest: Array
-
-    @property
-    def alpha(self) -> Array:
-        """The model's hedge weights."""
-        return self.model.alpha
 
 
 def delayed(base: Learner, delay: int) -> Learner:

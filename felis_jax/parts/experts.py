@@ -10,6 +10,7 @@ from felis_jax.core.errors import require
 from felis_jax.core.hedge import combination_update, selection_update
 from felis_jax.core.inputs import Image, Label, View
 from felis_jax.core.learner import Info, Learner
+from felis_jax.core.trees import next_keys, own_key, where
 from felis_jax.maps.linear import identity_like
 from felis_jax.parts.hedged import HedgeState
 from felis_jax.parts.mapped import MappedState, mapped
@@ -37,19 +38,13 @@ def _even() -> Array:
     return jnp.log(jnp.full(2, 0.5, jnp.float32))
 
 
-def _next_keys(state: ExpertsState) -> tuple[Array, Array]:
-    """The key data to carry on, and a key to use now."""
-    carried, used = jax.random.split(jax.random.wrap_key_data(state.key))
-    return jax.random.key_data(carried), used
-
-
 def _survivor(state: ExpertsState) -> MappedState:
     """The expert with more weight becomes the next cycle's old model."""
     if state.fresh is None or state.old.linear is None:
         return state.old
     fresh = state.old._replace(model=state.fresh, linear=identity_like(state.old.linear))
     ahead = state.log_weights[1] > state.log_weights[0]
-    return jax.tree.map(lambda a, b: jnp.where(ahead, a, b), fresh, state.old)
+    return where(ahead, fresh, state.old)
 
 
 def two_experts(base: Learner, select: bool, horizon: int, overlap: int, ridge: float) -> Learner:
@@ -59,8 +54,7 @@ def two_experts(base: Learner, select: bool, horizon: int, overlap: int, ridge: 
     update = selection_update if select else combination_update
 
     def init(key: Array) -> ExpertsState:
-        own_key = jax.random.key_data(jax.random.fold_in(key, 1))
-        return ExpertsState(old.init(key), None, _even(), own_key)
+        return ExpertsState(old.init(key), None, _even(), own_key(key))
 
     def prepare(state: ExpertsState, image: Image) -> View:
         return old.prepare(state.old, image)
@@ -68,7 +62,7 @@ def two_experts(base: Learner, select: bool, horizon: int, overlap: int, ridge: 
     def shares(state: ExpertsState) -> Array:
         if not select:
             return state.alpha
-        drawn = jax.random.categorical(_next_keys(state)[1], state.log_weights)
+        drawn = jax.random.categorical(next_keys(state.key)[1], state.log_weights)
         return jax.nn.one_hot(drawn, 2, dtype=jnp.float32)
 
     def mix(state: ExpertsState, old_probs: Array, fresh_probs: Array) -> Array:
@@ -92,7 +86,7 @@ def two_experts(base: Learner, select: bool, horizon: int, overlap: int, ridge: 
         info = Info(mix(state, first.probs, second.probs), losses, loss)
         learned = update(state.log_weights, losses, horizon)
         log_weights = jnp.where(jnp.isnan(losses).any(), state.log_weights, learned)
-        return ExpertsState(state.old, fresh, log_weights, _next_keys(state)[0]), info
+        return ExpertsState(state.old, fresh, log_weights, next_keys(state.key)[0]), info
 
     def step(state: ExpertsState, image: Image, label: Label) -> tuple[ExpertsState, Info]:
         view = prepare(state, image)
@@ -107,7 +101,7 @@ def two_experts(base: Learner, select: bool, horizon: int, overlap: int, ridge: 
         return finish(state._replace(old=learned), info, view, label)
 
     def switch(state: ExpertsState) -> ExpertsState:
-        carried, key = _next_keys(state)
+        carried, key = next_keys(state.key)
         fresh = base.switch(base.init(key))._replace(classes=state.old.model.classes)
         return ExpertsState(old.switch(_survivor(state)), fresh, _even(), carried)
 

@@ -1,8 +1,7 @@
 """Hedge backpropagation (Eqs. 2 to 6) for any network with one or more heads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 import flax.linen as nn
 import jax
@@ -10,67 +9,15 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from felis_jax.core.errors import require
-from felis_jax.core.hedge import hedge_update
-from felis_jax.core.inputs import Image, Label, View, as_label, as_view
-from felis_jax.core.learner import Info, Learner
+from felis_jax.core.hedge import head_losses
+from felis_jax.core.inputs import Scalar, View
+from felis_jax.core.learner import Learner
+from felis_jax.core.trees import next_keys, own_key, where
+from felis_jax.parts.network import Network, Variables
+from felis_jax.parts.shell import Heads, shell, starting_fields
+from felis_jax.parts.training import Options, Training
 
-__all__ = ["HedgeState", "Options", "Training", "hedged", "log_probs", "vote"]
-
-Optimizer: TypeAlias = (
-    optax.GradientTransformation | Callable[[Array], optax.GradientTransformation]
-)
-Forward = Callable[[Any, Array, Array | None], tuple[Array, Array | float]]
-"""(params, pixels, the other camera's pixels or None) -> (logits, a loss that needs no label)."""
-
-_UNSEEN_LOGIT = -1e4
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every factory takes; `Training` has their defaults."""
-
-    image_shape: tuple[int, int, int]
-    learning_rate: float
-    learning_rate_after: float
-    optimizer: Optimizer
-    beta: float
-    smoothing: float
-    open_classes: bool
-
-
-@dataclass(frozen=True)
-class Training:
-    """How a network learns, with the paper's values as defaults."""
-
-    image_shape: tuple[int, int, int] = (32, 32, 3)
-    learning_rate: float = 0.01
-    learning_rate_after: float = 0.003  # from the first switch on
-    optimizer: Optimizer = optax.sgd  # a function of the learning rate, or a finished optimizer
-    beta: float = 0.99
-    smoothing: float = 0.08
-    open_classes: bool = False  # a class takes no part until its label, or a higher one, is seen
-
-    def __post_init__(self) -> None:
-        shape = self.image_shape
-        require(
-            len(shape) == 3 and shape[2] in (1, 3) and min(shape) > 0,
-            f"image_shape must be (H, W, 1) or (H, W, 3), got {shape}",
-        )
-        require(0 < self.beta <= 1, f"beta must be in (0, 1], got {self.beta}")
-        require(0 < self.smoothing <= 1, f"smoothing must be in (0, 1], got {self.smoothing}")
-        rate = min(self.learning_rate, self.learning_rate_after)
-        require(rate >= 0, f"a learning rate cannot be negative, got {rate}")
-
-    def head_gain(self, num_classes: int) -> float:
-        """How much larger a head's input is than for ten classes; more classes dilute a step.
-
-        With open classes it is 1, so that making room for more changes nothing learned.
-        """
-        return 1.0 if self.open_classes else (max(num_classes, 10) / 10) ** 0.25
-
-    def optimizer_at(self, rate: Array) -> optax.GradientTransformation:
-        """The optimizer for a period with this learning rate."""
-        return self.optimizer(rate) if callable(self.optimizer) else self.optimizer
+__all__ = ["HedgeState", "hedged"]
 
 
 class HedgeState(NamedTuple):
@@ -81,97 +28,73 @@ class HedgeState(NamedTuple):
     alpha: Array  # [heads]
     learning_rate: Array
     classes: Array  # how many classes take part
+    statistics: Variables  # the network's other collections, such as `batch_stats`
+    key: Array | None  # raw key data, if the network draws random numbers
+
+    @property
+    def variables(self) -> Variables:
+        """What the network's own `apply` takes."""
+        return {"params": self.params, **self.statistics}
 
 
-def log_probs(logits: Array, classes: Array) -> Array:
-    """The log-softmax over the first `classes` classes."""
-    known = jnp.arange(logits.shape[-1]) < jnp.maximum(classes, 1)
-    return jax.nn.log_softmax(jnp.where(known, logits, _UNSEEN_LOGIT))
+def _keys(state: HedgeState) -> tuple[Array | None, Array | None]:
+    return (None, None) if state.key is None else next_keys(state.key)
 
 
-def vote(alpha: Array, classes: Array, logits: Array, valid: Array) -> Array:
-    """Eq. 2: the α-weighted mean of the heads' softmax outputs."""
-    votes = alpha[:, None] * jnp.exp(log_probs(logits, classes))
-    return jnp.where(valid, votes.sum(axis=0), jnp.nan)
+def _logits(network: Network, state: HedgeState, view: View) -> Array:
+    return network.predict(state.variables, view.pixels, _keys(state)[1])
 
 
-def _learn(
-    forward: Forward, training: Training, state: HedgeState, views: list[View], label: Array
-) -> tuple[HedgeState, Info]:
-    """One round on `views[0]`; in the overlap, `views[1]` is the new camera's."""
-    view, paired = views[0], views[1].pixels if len(views) > 1 else None
-    labelled = (label >= 0) & view.valid
-    classes = jnp.where(labelled, jnp.maximum(state.classes, label + 1), state.classes)
+def _train(
+    network: Network, training: Training, state: HedgeState, views: list[View], label: Array
+) -> tuple[HedgeState, Array]:
+    carried, key = _keys(state)
+    images, valid = [view.pixels for view in views], views[0].valid & views[-1].valid
 
-    def objective(params: Any) -> tuple[Array, tuple[Array, Array]]:
-        logits, penalty = forward(params, view.pixels, paired)
-        target = labelled & (jnp.arange(logits.shape[-1]) == label)
-        losses = -jnp.where(target, log_probs(logits, classes), 0.0).sum(axis=-1)
-        penalty = jnp.where(view.valid & views[-1].valid, penalty, 0.0)
-        return (state.alpha * losses).sum() + penalty, (logits, losses)  # Eqs. 3 and 9
+    def objective(params: Any) -> tuple[Array, tuple[Array, Variables]]:
+        variables = state.variables | {"params": params}
+        logits, penalty, statistics = network.train(variables, images, key)
+        loss = (state.alpha * head_losses(logits, state.classes, label)).sum()  # Eq. 3
+        return loss + jnp.where(valid, penalty, 0.0), (logits, statistics)
 
-    grads, (logits, losses) = jax.grad(objective, has_aux=True)(state.params)
+    grads, (logits, statistics) = jax.grad(objective, has_aux=True)(state.params)
     optimizer = training.optimizer_at(state.learning_rate)
     updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
-    alpha = hedge_update(state.alpha, losses, training.beta, training.smoothing)
-    losses = jnp.where(labelled, losses, jnp.nan)
-    info = Info(
-        vote(state.alpha, state.classes, logits, view.valid),
-        losses,
-        -jax.nn.logsumexp(-losses, b=state.alpha),
-    )
-    return state._replace(
+    if training.optimizer is not optax.sgd:
+        # With no label, momentum and decay must not move a weight that no loss reaches.
+        updates = jax.tree.map(lambda u, g: jnp.where((label >= 0) | g.any(), u, 0), updates, grads)
+    teaches = (label >= 0) | (valid & network.decodes)
+    trained = state._replace(
         params=optax.apply_updates(state.params, updates),
-        opt_state=opt_state,
-        alpha=jnp.where(labelled, alpha, state.alpha),
-        classes=classes,
-    ), info
+        opt_state=where(teaches, opt_state, state.opt_state),
+        statistics=where(teaches, statistics, state.statistics),
+        key=where(teaches, carried, state.key),
+    )
+    return trained, _logits(network, state, views[0]) if network.has_modes else logits
 
 
 def hedged(
-    network: nn.Module, num_classes: int, training: Training, forward: Forward | None = None
+    network: nn.Module,
+    num_classes: int,
+    variables: Variables | None = None,
+    *,
+    mmd_weight: Scalar | None = None,
+    **options: Unpack[Options],
 ) -> Learner:
-    """A learner for a network that maps pixels to `[heads, classes]` logits.
+    """A learner for a module that maps `[H, W, C]` pixels to `[heads, classes]` logits.
 
-    `forward` replaces the network's plain call where there is a second loss.
+    It starts from `variables`, where they are given. A module with `encode` and `decode` methods
+    also learns by LRM, with `mmd_weight` (0.9) in the overlap.
     """
-    require(num_classes >= 2, f"num_classes must be at least 2, got {num_classes}")
-    height, width, channels = training.image_shape
-    shape = (height, width, channels)
-
-    def classify(params: Any, pixels: Array, paired: Array | None) -> tuple[Any, float]:
-        return network.apply({"params": params}, pixels), 0.0
+    training = Training(**options)
+    net = Network(network, num_classes, training.shape, variables, mmd_weight)
 
     def init(key: Array) -> HedgeState:
-        logits, variables = network.init_with_output(key, jnp.zeros(shape, jnp.float32))
-        params, rate = variables["params"], jnp.float32(training.learning_rate)
-        alpha = jnp.full(len(logits), 1 / len(logits), jnp.float32)
-        classes = jnp.int32(0 if training.open_classes else num_classes)
-        return HedgeState(params, training.optimizer_at(rate).init(params), alpha, rate, classes)
+        statistics, heads = net.init(key)
+        params, fields = statistics.pop("params"), starting_fields(heads, num_classes, training)
+        opt_state = training.optimizer_at(fields["learning_rate"]).init(params)
+        kept = own_key(key) if net.draws else None
+        return HedgeState(params, opt_state, statistics=statistics, key=kept, **fields)
 
-    def prepare(state: HedgeState, image: Image) -> View:
-        return as_view(image, shape)
-
-    def predict(state: HedgeState, image: Image) -> Array:
-        view = prepare(state, image)
-        return vote(
-            state.alpha, state.classes, classify(state.params, view.pixels, None)[0], view.valid
-        )
-
-    def learn(state: HedgeState, images: list[Image], label: Label) -> tuple[HedgeState, Info]:
-        views = [prepare(state, image) for image in images]
-        return _learn(forward or classify, training, state, views, as_label(label, num_classes))
-
-    def step(state: HedgeState, image: Image, label: Label) -> tuple[HedgeState, Info]:
-        return learn(state, [image], label)
-
-    def overlap_step(
-        state: HedgeState, old_image: Image, new_image: Image, label: Label
-    ) -> tuple[HedgeState, Info]:
-        return learn(state, [old_image, new_image], label)
-
-    def switch(state: HedgeState) -> HedgeState:
-        rate = jnp.full_like(state.learning_rate, training.learning_rate_after)
-        return state._replace(learning_rate=rate)
-
-    return Learner(init, predict, step, overlap_step, switch, prepare, num_classes, shape)
+    model = Heads(init, partial(_logits, net), partial(_train, net, training))
+    return shell(model, num_classes, training)

@@ -10,27 +10,20 @@ from felis_jax.core.learner import Info, Learner
 from felis_jax.maps.linear import LinearMap, apply_map, fit_map
 from felis_jax.maps.pairs import Pairs, add_pair, no_pairs
 from felis_jax.parts.hedged import HedgeState
+from felis_jax.parts.wrapping import holds_model, wrap
 
 __all__ = ["OVERLAP", "RIDGE", "MappedState", "mapped"]
 
 OVERLAP, RIDGE = 1000, 30.0
 
 
+@holds_model
 class MappedState(NamedTuple):
     """A model, the map into its camera (None before the first switch), and pairs for the next."""
 
     model: HedgeState
     pairs: Pairs
     linear: LinearMap | None
-
-    @property
-    def alpha(self) -> Array:
-        """The model's hedge weights."""
-        return self.model.alpha
-
-
-def _as_model_sees(view: View) -> View:
-    return view if view.derived is None else View(view.derived, view.valid)
 
 
 def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner:
@@ -49,18 +42,17 @@ def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner
         flat = flat if state.linear is None else apply_map(state.linear, flat)
         return view._replace(derived=flat.reshape(base.image_shape))
 
-    def predict(state: MappedState, image: Image) -> Array:
-        return base.predict(state.model, _as_model_sees(prepare(state, image)))
+    def as_first_camera(state: MappedState, image: Image) -> View:
+        view = prepare(state, image)
+        return View(view.derived, view.valid)
 
-    def step(state: MappedState, image: Image, label: Label) -> tuple[MappedState, Info]:
-        model, info = base.step(state.model, _as_model_sees(prepare(state, image)), label)
-        return state._replace(model=model), info
+    wrapped = wrap(base, init, as_first_camera)
 
     def overlap_step(
         state: MappedState, old_image: Image, new_image: Image, label: Label
     ) -> tuple[MappedState, Info]:
         old, new = prepare(state, old_image), as_view(new_image, base.image_shape)
-        return step(state._replace(pairs=add_pair(state.pairs, old, new)), old, label)
+        return wrapped.step(state._replace(pairs=add_pair(state.pairs, old, new)), old, label)
 
     def switch(state: MappedState) -> MappedState:
         old, new, _ = state.pairs
@@ -68,6 +60,4 @@ def mapped(base: Learner, overlap: int, ridge: float, anchored: bool) -> Learner
         linear = fit_map(new, target, ridge, anchored)
         return MappedState(base.switch(state.model), no_pairs(overlap, base.image_shape), linear)
 
-    return Learner(
-        init, predict, step, overlap_step, switch, prepare, base.num_classes, base.image_shape
-    )
+    return wrapped._replace(overlap_step=overlap_step, switch=switch, prepare=prepare)

@@ -1,24 +1,26 @@
 """Learning from a memory: each round trains on a batch, and averaged weights predict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from felis_jax.core.errors import require
-from felis_jax.core.hedge import hedge_update
-from felis_jax.core.inputs import Image, Label, View, as_label, as_view
-from felis_jax.core.learner import Info, Learner
+from felis_jax.core.hedge import log_probs
+from felis_jax.core.inputs import View
+from felis_jax.core.learner import Learner
+from felis_jax.core.trees import next_keys, own_key
 from felis_jax.maps.convolutional import displace
-from felis_jax.nets.ops.norm import STATISTICS
-from felis_jax.parts.hedged import Training, log_probs, vote
 from felis_jax.parts.memory import Memory, empty_memory, recall, remember
+from felis_jax.parts.network import Variables
+from felis_jax.parts.shell import Heads, shell, starting_fields
+from felis_jax.parts.training import Training
 
-__all__ = ["Replay", "ReplayState", "Weights", "batch_for", "rehearse", "replaying"]
+__all__ = ["Batched", "Replay", "ReplayState", "Weights", "batch_for", "rehearse", "replaying"]
 
 _JITTER = 2  # pixels
 _LABEL_SMOOTHING = 0.1
@@ -34,6 +36,7 @@ class Replay:
     memory: int = 50_000
     augment: bool = True
     average: bool = True
+    mirror: bool = True  # whether augmenting also mirrors
 
     def __post_init__(self) -> None:
         require(self.memory >= 1, f"memory must hold at least one image, got {self.memory}")
@@ -43,6 +46,15 @@ class Replay:
 def batch_for(width: int) -> int:
     """The default batch: a wider network has more to gain from further passes over its memory."""
     return max(8, width // 4)
+
+
+class Batched(NamedTuple):
+    """A network on `[N, H, W, C]` images, of which it is told whether each is mirrored."""
+
+    init: Callable[[Array], tuple[Variables, int]]  # also gives the number of heads
+    predict: Callable[[Variables, Array, Array, Array], Array]  # last a key; [N, heads, classes]
+    # The same logits in training, a loss that needs no label, and the variables but `params`.
+    train: Callable[[Variables, Array, Array, Array], tuple[Array, Array | float, Variables]]
 
 
 class Weights(NamedTuple):
@@ -56,20 +68,33 @@ class Weights(NamedTuple):
 
 
 class ReplayState(NamedTuple):
-    """A network, its memory, and the hedge weights of its two averages."""
+    """A network, its memory, and the hedge weights of each head of its two averages."""
 
     weights: Weights
     memory: Memory
-    alpha: Array  # [2]
+    alpha: Array  # [2 * heads]
     learning_rate: Array
     classes: Array  # how many classes take part
 
 
-def _augmented(pixels: Array, draws: Array) -> tuple[Array, Array]:
+def _augmented(pixels: Array, draws: Array, replay: Replay) -> tuple[Array, Array]:
     """Each image moved a little and perhaps mirrored, by its three uniform draws."""
+    if not replay.augment:
+        return pixels, jnp.zeros(len(pixels), bool)
     moves = (draws[:, :2] * (2 * _JITTER + 1)).astype(jnp.int32) - _JITTER
-    pixels, mirrored = jax.vmap(displace, (0, 0, None))(pixels, moves, _JITTER), draws[:, 2] < 0.5
+    pixels = jax.vmap(displace, (0, 0, None))(pixels, moves, _JITTER)
+    mirrored = (draws[:, 2] < 0.5) & replay.mirror
     return jnp.where(mirrored[:, None, None, None], pixels[:, :, ::-1], pixels), mirrored
+
+
+def _batch_loss(logits: Array, labels: Array, state: ReplayState) -> Array:
+    """Eq. 3 over a batch, with smoothed labels. A head weighs what its two averages do."""
+    known = jnp.arange(logits.shape[-1]) < state.classes
+    target = (1 - _LABEL_SMOOTHING) * jax.nn.one_hot(labels, len(known), dtype=logits.dtype)
+    target += jnp.where(known, _LABEL_SMOOTHING / state.classes, 0).astype(logits.dtype)
+    losses = -(target[:, None] * log_probs(logits, state.classes)).sum(axis=2).mean(axis=0)
+    shares = state.alpha.reshape(2, -1).sum(axis=0)
+    return (shares / shares.sum() * losses).sum()
 
 
 def _averaged(weights: Weights, replay: Replay) -> Weights:
@@ -83,97 +108,64 @@ def _averaged(weights: Weights, replay: Replay) -> Weights:
 
 
 def rehearse(
-    network: nn.Module,
+    network: Batched,
     training: Training,
     replay: Replay,
     state: ReplayState,
     steps: Array,
     with_newest: bool,
 ) -> ReplayState:
-    """Some training steps on batches from the memory, which must not be empty unless none."""
+    """Some training steps on batches from the memory, which may be empty only if `steps` is 0."""
 
     def one_step(_: Array, weights: Weights) -> Weights:
-        key, draw = jax.random.split(jax.random.wrap_key_data(weights.key))
+        key, draw = next_keys(weights.key)
         draws = jax.random.uniform(draw, (replay.batch, 4), jnp.float32)
         ages = draws[:, 0] ** _RECENCY  # old images have had many turns already
         pixels, labels = recall(state.memory, ages.at[0].set(0) if with_newest else ages)
-        batch = _augmented(pixels, draws[:, 1:]) if replay.augment else (pixels, labels < 0)
+        batch = _augmented(pixels, draws[:, 1:], replay)
 
         def objective(params: Any) -> tuple[Array, Any]:
             variables = weights.variables | {"params": params}
-            logits, measured = network.apply(variables, *batch, mutable=[STATISTICS])
-            known = jnp.arange(logits.shape[1]) < state.classes
-            target = (1 - _LABEL_SMOOTHING) * jax.nn.one_hot(labels, len(known), dtype=logits.dtype)
-            target += jnp.where(known, _LABEL_SMOOTHING / state.classes, 0).astype(logits.dtype)
-            return -(target * log_probs(logits, state.classes)).sum(axis=1).mean(), measured
+            logits, penalty, measured = network.train(
+                variables, *batch, jax.random.fold_in(draw, 1)
+            )
+            return _batch_loss(logits, labels, state) + penalty, measured
 
         params = weights.variables["params"]
         grads, measured = jax.grad(objective, has_aux=True)(params)
         optimizer = training.optimizer_at(state.learning_rate)
         updates, opt_state = optimizer.update(grads, weights.opt_state, params)
         variables = measured | {"params": optax.apply_updates(params, updates)}
-        trained = weights._replace(
-            variables=variables, opt_state=opt_state, key=jax.random.key_data(key)
-        )
+        trained = weights._replace(variables=variables, opt_state=opt_state, key=key)
         return _averaged(trained, replay)
 
     return state._replace(weights=jax.lax.fori_loop(0, steps, one_step, state.weights))
 
 
-def replaying(network: nn.Module, num_classes: int, training: Training, replay: Replay) -> Learner:
-    """A learner for a network that maps images, and whether each is mirrored, to their logits."""
-    require(num_classes >= 2, f"num_classes must be at least 2, got {num_classes}")
-    height, width, channels = training.image_shape
-    shape = (height, width, channels)
+def replaying(network: Batched, num_classes: int, training: Training, replay: Replay) -> Learner:
+    """A learner that trains on each labelled image together with some from its memory."""
 
     def init(key: Array) -> ReplayState:
-        variables = network.init(key, jnp.zeros((1, *shape), jnp.float32), jnp.zeros(1, bool))
-        rate = jnp.float32(training.learning_rate)
-        opt_state = training.optimizer_at(rate).init(variables["params"])
+        variables, heads = network.init(key)
+        fields = starting_fields(2 * heads, num_classes, training)
+        opt_state = training.optimizer_at(fields["learning_rate"]).init(variables["params"])
         averages = jax.tree.map(jnp.copy, (variables, variables))  # apart, so they can be donated
-        key = jax.random.key_data(jax.random.fold_in(key, 1))
-        weights = Weights(variables, opt_state, averages, jnp.float32(1), key)
-        classes = jnp.int32(0 if training.open_classes else num_classes)
-        alpha = jnp.full(2, 0.5, jnp.float32)
-        return ReplayState(weights, empty_memory(replay.memory, shape), alpha, rate, classes)
+        weights = Weights(variables, opt_state, averages, jnp.float32(1), own_key(key))
+        return ReplayState(weights, empty_memory(replay.memory, training.shape), **fields)
 
-    def prepare(state: ReplayState, image: Image) -> View:
-        return as_view(image, shape)
+    def logits(state: ReplayState, view: View) -> Array:
+        """Each average's heads, as means over the image and its mirror image."""
+        sides = [view.pixels]
+        if replay.augment and replay.mirror:
+            sides.append(view.pixels[:, ::-1])
+        images, mirrored = jnp.stack(sides), jnp.arange(len(sides)) == 1
+        key = jax.random.wrap_key_data(state.weights.key)
+        each = [network.predict(v, images, mirrored, key) for v in state.weights.averages]
+        return jnp.concatenate(each, axis=1).mean(axis=0)
 
-    def logits_of(state: ReplayState, view: View) -> Array:
-        """`[2, classes]`: each average's mean over the image and its mirror image."""
-        sides = jnp.stack([view.pixels, view.pixels[:, ::-1]][: 1 + replay.augment])
-        mirrored = jnp.arange(len(sides)) == 1
-        each: Any = [network.apply(v, sides, mirrored) for v in state.weights.averages]
-        return jnp.stack(each).mean(axis=1)
+    def train(state: ReplayState, views: list[View], label: Array) -> tuple[ReplayState, Array]:
+        before, labelled = logits(state, views[0]), label >= 0
+        state = state._replace(memory=remember(state.memory, views[0].pixels, label, labelled))
+        return rehearse(network, training, replay, state, labelled.astype(jnp.int32), True), before
 
-    def predict(state: ReplayState, image: Image) -> Array:
-        view = prepare(state, image)
-        return vote(state.alpha, state.classes, logits_of(state, view), view.valid)
-
-    def step(state: ReplayState, image: Image, label: Label) -> tuple[ReplayState, Info]:
-        view, index = prepare(state, image), as_label(label, num_classes)
-        logits, labelled = logits_of(state, view), (index >= 0) & view.valid
-        classes = jnp.where(labelled, jnp.maximum(state.classes, index + 1), state.classes)
-        losses = jnp.where(labelled, -log_probs(logits, classes)[:, jnp.maximum(index, 0)], jnp.nan)
-        probs = vote(state.alpha, state.classes, logits, view.valid)
-        info = Info(probs, losses, -jax.nn.logsumexp(-losses, b=state.alpha))
-        alpha = hedge_update(state.alpha, losses, training.beta, training.smoothing)
-        state = state._replace(
-            memory=remember(state.memory, view.pixels, index, labelled),
-            alpha=jnp.where(labelled, alpha, state.alpha),
-            classes=classes,
-        )
-        return rehearse(network, training, replay, state, labelled.astype(jnp.int32), True), info
-
-    def overlap_step(
-        state: ReplayState, old_image: Image, new_image: Image, label: Label
-    ) -> tuple[ReplayState, Info]:
-        prepare(state, new_image)  # only to refuse a bad one
-        return step(state, old_image, label)
-
-    def switch(state: ReplayState) -> ReplayState:
-        rate = jnp.full_like(state.learning_rate, training.learning_rate_after)
-        return state._replace(learning_rate=rate)
-
-    return Learner(init, predict, step, overlap_step, switch, prepare, num_classes, shape)
+    return shell(Heads(init, logits, train), num_classes, training)

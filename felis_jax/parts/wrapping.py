@@ -1,34 +1,45 @@
 """The starting point of a learner that adds to another's state."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from jax import Array
 
 from felis_jax.core.inputs import Image, Label
 from felis_jax.core.learner import Info, Learner, State
 
-__all__ = ["wrap"]
+__all__ = ["holds_model", "wrap"]
+
+T = TypeVar("T", bound=type)
 
 
-def wrap(base: Learner, init: Callable[[Array], State]) -> Learner:
-    """`base`, acting on the `model` field of the named tuple that `init` makes."""
+def holds_model(cls: T) -> T:
+    """Give a named tuple the `alpha` of the state in its `model` field."""
+    cls.alpha = property(lambda state: state.model.alpha)  # type: ignore[attr-defined]
+    return cls
+
+
+def wrap(
+    base: Learner,
+    init: Callable[[Array], State],
+    shown: Callable[[State, Image], Image] = lambda state, image: image,
+) -> Learner:
+    """`base`, acting on the `model` field of what `init` makes, and seeing images as `shown`."""
 
     def step(state: State, image: Image, label: Label) -> tuple[State, Info]:
-        model, info = base.step(state.model, image, label)
+        model, info = base.step(state.model, shown(state, image), label)
         return state._replace(model=model), info
 
     def overlap_step(state: State, old: Image, new: Image, label: Label) -> tuple[State, Info]:
-        model, info = base.overlap_step(state.model, old, new, label)
+        model, info = base.overlap_step(state.model, shown(state, old), new, label)
         return state._replace(model=model), info
 
-    assess = base.assess
     return base._replace(
         init=init,
-        cameras=None,
-        predict=lambda state, image: base.predict(state.model, image),
-        assess=(lambda state, image: assess(state.model, image)) if assess else None,
+        predict=lambda state, image: base.predict(state.model, shown(state, image)),
         step=step,
         overlap_step=overlap_step,
         switch=lambda state: state._replace(model=base.switch(state.model)),
         prepare=lambda state, image: base.prepare(state.model, image),
+        cameras=None,
     )
