@@ -13,10 +13,8 @@ from tqdm import tqdm
 
 from felis_jax.app.classifier import MAX_CLASSES, Classifier
 from felis_jax.app.log import Entry, PredictionLog, read_log
-from felis_jax.app.reports.summary import summarise
 from felis_jax.app.sources.frames import Frame, decoded
 from felis_jax.core.errors import InputError, require
-from felis_jax.running.files import write_atomically
 
 __all__ = ["MODEL", "RunFolder"]
 
@@ -71,14 +69,12 @@ class RunFolder:
 
     def report(self) -> str:
         """Write the summary and the plots, and return the summary as text."""
-        from felis_jax.app.reports.report import draw_summary, summary_text
+        from felis_jax.app.reports import publish, scores, text
 
-        entries = read_log(self._folder / _LOG)
-        summary = summarise(entries, self._classifier.rounds, self._notes["switches"])
-        write_atomically(self._folder / "summary.json", json.dumps(summary, indent=1) + "\n")
-        write_atomically(self._folder / "summary.txt", text := summary_text(summary))
-        draw_summary(summary, self._folder)
-        return text
+        def entries() -> Iterator[scores.Entry]:
+            return (scores.Entry(*entry) for entry in read_log(self._folder / _LOG))
+
+        return text.summary_text(publish.publish(self._folder, entries, publish.Facts("Run")))
 
     def _survey(self, frames: Iterable[Frame], name: str) -> tuple[int, dict[str, Any]]:
         """Check the whole input without decoding it. Its length, and the record of its progress."""

@@ -1,65 +1,117 @@
-"""A run's accuracy by period, by class, around each switch and over time."""
+"""Accuracy by camera, by period, by class, around each switch and over time."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import Any
 
-from felis_jax.app.log import Entry
+import numpy as np
 
-__all__ = ["AROUND", "summarise"]
+from felis_jax.app.reports.scores import NONE, Table
+
+__all__ = ["AROUND", "DIP", "summarise"]
 
 FORMAT_VERSION = 1
-AROUND = 200
-"""How many rounds on each side of a switch are scored."""
+AROUND, DIP = 200, 20
+"""How many of a camera's rows are scored on each side of a switch, and just after it."""
+
+_AWAY = 50  # rows that a camera may miss within one period
+_GONE = 5  # rows that it may miss at the end, and still be in use
 
 
-def _score(correct: int, labelled: int) -> dict[str, Any]:
-    return {"labelled": labelled, "accuracy": correct / labelled if labelled else None}
+def _patience(rows: np.ndarray) -> float:
+    """How many more rows may pass without a camera that takes turns with others."""
+    gaps = np.diff(rows)
+    return 30 * (float(np.median(gaps)) - 1) if len(gaps) else 0
 
 
-def summarise(
-    entries: Iterable[Entry], rounds: int, switches: Sequence[dict[str, Any]]
-) -> dict[str, Any]:
-    """One pass over the log, keeping running totals only at the rows where they are needed.
+def _periods(table: Table, leads: np.ndarray) -> list[np.ndarray]:
+    """Each unbroken stretch of a camera's rows. Those of cameras that take turns overlap."""
+    periods = []
+    for camera in range(len(table.cameras)):
+        own = leads[table.camera[leads] == camera]
+        rows = table.row[own]
+        breaks = np.flatnonzero(np.diff(rows) > _AWAY + _patience(rows)) + 1
+        periods += np.split(own, breaks) if len(own) else []
+    return sorted(periods, key=lambda period: period[0])
 
-    A switch has the `row` that is the first without the old camera, and `old` and `new`.
-    """
-    window = max(math.ceil(rounds / 100), min(rounds, 20))
-    edges = [*range(0, rounds, window), rounds]
-    cuts = [switch["row"] - 1 for switch in switches]
-    near = [[max(cut - AROUND, 0), cut, min(cut + AROUND, rounds)] for cut in cuts]
-    totals = dict.fromkeys([*edges, *(row for rows in near for row in rows)], (0, 0))
-    seen: Counter[str] = Counter()
-    right: Counter[str] = Counter()
-    correct = labelled = 0
-    cameras = [switch["new"] for switch in switches]
-    for entry in entries:
-        if entry.row == 1:
-            cameras.insert(0, entry.camera)
-        if entry.label:
-            hit = entry.label == entry.prediction
-            seen[entry.label] += 1
-            right[entry.label] += hit
-            correct, labelled = correct + hit, labelled + 1
-        if entry.row in totals:
-            totals[entry.row] = (correct, labelled)
 
-    def between(start: int, stop: int) -> dict[str, Any]:
-        hits, count = (b - a for a, b in zip(totals[start], totals[stop], strict=True))
-        return {"first_row": start + 1, "last_row": stop, **_score(hits, count)}
+def _switches(table: Table, leads: np.ndarray, periods: list[np.ndarray]) -> list[dict[str, Any]]:
+    """Where a period ends and another camera carries on. Each side is one camera's alone."""
+    period_of = np.zeros(len(table.row), np.int32)
+    for number, period in enumerate(periods):
+        period_of[period] = number
+    switches = []
+    for old in sorted(periods, key=lambda period: period[-1])[:-1]:
+        first = leads[np.searchsorted(leads, old[-1]) + 1]
+        new = periods[period_of[first]]
+        missed = table.row[-1] - table.row[old[-1]]
+        if first == new[0] or missed > _GONE + _patience(table.row[old]):
+            after = new[np.searchsorted(new, first) :]
+            switches.append(
+                {
+                    "row": int(table.row[first]),
+                    "old": table.cameras[table.camera[old[0]]],
+                    "new": table.cameras[table.camera[first]],
+                    "before": table.span(old[-AROUND:]),
+                    "just_after": table.span(after[:DIP]),
+                    "after": table.span(after[:AROUND]),
+                }
+            )
+    return switches
 
-    periods = zip(cameras, pairwise([0, *cuts, rounds]), strict=True)
+
+def _windows(table: Table, part: np.ndarray, width: int) -> list[dict[str, Any]]:
+    """Equal stretches of at least `width` rows, so that the last is no noisier than the rest."""
+    pieces = np.array_split(part, max(len(part) // width, 1))
+    return [table.span(piece) for piece in pieces if len(piece)]
+
+
+def _confusion(table: Table, part: np.ndarray) -> dict[str, dict[str, int]]:
+    """For each label, how often each class was predicted. Counts of 0 are left out."""
+    names = table.classes
+    counts = Counter(zip(table.label[part], table.prediction[part], strict=True))
+    matrix: dict[str, dict[str, int]] = {}
+    for label, prediction, count in sorted((names[a], names[b], n) for (a, b), n in counts.items()):
+        matrix.setdefault(label, {})[prediction] = count
+    return matrix
+
+
+def _camera(table: Table, part: np.ndarray, width: int) -> dict[str, Any]:
+    return {
+        "images": len(part),
+        "unfamiliar": int(table.unfamiliar[part].sum()),
+        **table.span(part),
+        "latest": table.score(part[-AROUND:]),
+        "windows_in_pairs": _windows(table, part[table.lead[part] == 0], width),
+    }
+
+
+def summarise(table: Table) -> dict[str, Any]:
+    """What summary.json holds. A camera's figures count all its images; the others, one a row."""
+    leads = np.flatnonzero(table.lead)
+    labelled = leads[table.label[leads] != NONE]
+    periods, confusion = _periods(table, leads), _confusion(table, labelled)
+    width = max(math.ceil(len(leads) / 100), DIP)
+    number = {name: index for index, name in enumerate(table.classes)}
+    labels = table.label[labelled]
     return {
         "format_version": FORMAT_VERSION,
-        "rounds": rounds,
-        **_score(correct, labelled),
-        "periods": [{"camera": camera, **between(*rows)} for camera, rows in periods],
-        "classes": {name: _score(right[name], seen[name]) for name in sorted(seen)},
-        "switches": [
-            {**switch, "before": between(start, cut), "after": between(cut, stop)}
-            for switch, (start, cut, stop) in zip(switches, near, strict=True)
+        "rounds": len(leads),
+        **table.score(leads),
+        "cameras": {
+            name: _camera(table, np.flatnonzero(table.camera == index), width)
+            for index, name in enumerate(table.cameras)
+        },
+        "periods": [
+            {
+                "camera": table.cameras[table.camera[period[0]]],
+                **table.span(period),
+                "windows": _windows(table, period, width),
+            }
+            for period in periods
         ],
-        "windows": [between(*rows) for rows in pairwise(edges)],
+        "classes": {name: table.score(labelled[labels == number[name]]) for name in confusion},
+        "confusion": confusion,
+        "switches": _switches(table, leads, periods),
+        "windows": _windows(table, leads, width),
     }
