@@ -36,10 +36,10 @@ def shapes():
     return coloured_shapes(400, side=16)
 
 
-@pytest.fixture(params=[True, False], ids=["cpu", "accelerator"])
+@pytest.fixture(params=["cpu", "other"], ids=["cpu", "accelerator"])
 def arrangement(request, monkeypatch):
     """Trace the operations as for each kind of device."""
-    monkeypatch.setattr(backend, "on_cpu", lambda: request.param)
+    monkeypatch.setattr(backend, "by_platform", lambda *args, **kinds: kinds[request.param](*args))
 
 
 @pytest.fixture

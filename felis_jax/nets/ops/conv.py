@@ -64,17 +64,20 @@ def _cpu_product_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Arra
 _cpu_product.defvjp(lambda a, b: (a @ b, (a, b)), _cpu_product_backward)
 
 
-def _dense(x: Array, kernel: Array, stride: int) -> Array:
+def _dense(x: Array, kernel: Array, stride: int = 1) -> Array:
     seen = patches(x, len(kernel), stride=stride)
     flat = seen.reshape(-1, seen.shape[-1])
     weights = kernel.reshape(-1, kernel.shape[-1])
-    large = backend.on_cpu() and weights.size >= _LARGE_KERNEL
-    return (_cpu_product(flat, weights) if large else flat @ weights).reshape(*seen.shape[:-1], -1)
+    if weights.size >= _LARGE_KERNEL:
+        product = backend.by_platform(flat, weights, cpu=_cpu_product, other=jnp.matmul)
+    else:
+        product = flat @ weights
+    return product.reshape(*seen.shape[:-1], -1)
 
 
 @jax.custom_vjp
 def _batched(x: Array, kernel: Array) -> Array:
-    return _dense(x, kernel, 1)
+    return _dense(x, kernel)
 
 
 def _batched_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
@@ -114,7 +117,13 @@ def _suits_winograd(x: Array, kernel: Array) -> bool:
     *_, height, width, channels = x.shape
     tiled = len(kernel) == 3 and height % TILE == 0 and width % TILE == 0
     large = x.size // channels >= _WINOGRAD_PIXELS and channels >= _WINOGRAD_CHANNELS
-    return backend.on_cpu() and tiled and large
+    return tiled and large
+
+
+def _batched_winograd(x: Array, kernel: Array) -> Array:
+    images, height, width, _ = x.shape
+    joined = winograd_conv(jnp.moveaxis(x, 0, 2).reshape(height, width, -1), kernel)
+    return jnp.moveaxis(joined.reshape(height, width, images, -1), 2, 0)
 
 
 def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -124,11 +133,9 @@ def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     """
     if x.ndim == 4:
         chex.assert_equal(stride, 1)
-        if not _suits_winograd(x, kernel):
-            return _batched(x, kernel)
-        images, height, width, _ = x.shape
-        joined = winograd_conv(jnp.moveaxis(x, 0, 2).reshape(height, width, -1), kernel)
-        return jnp.moveaxis(joined.reshape(height, width, images, -1), 2, 0)
+        if _suits_winograd(x, kernel):
+            return backend.by_platform(x, kernel, cpu=_batched_winograd, other=_batched)
+        return _batched(x, kernel)
     channels = x.shape[2]
     if kernel.shape[2] != channels:
         return _grouped(x, kernel, stride)
@@ -136,7 +143,7 @@ def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
         if 4 * kernel.shape[3] <= channels:
             return _narrowing(x, kernel)
         if _suits_winograd(x, kernel):
-            return winograd_conv(x, kernel)
+            return backend.by_platform(x, kernel, cpu=winograd_conv, other=_dense)
     return _dense(x, kernel, stride)
 
 

@@ -13,11 +13,17 @@ STATISTICS = "statistics"  # the collection of what training measures and predic
 _EPSILON = 1e-5
 
 
+def _mean_by_product(rows: Array) -> Array:
+    """On a CPU, XLA's product is faster than its reduction over a leading axis."""
+    return (jnp.full((1, len(rows)), 1 / len(rows), rows.dtype) @ rows)[0]
+
+
+def _mean(rows: Array) -> Array:
+    return rows.mean(axis=0)
+
+
 def _channel_mean(x: Array) -> Array:
-    flat = x.reshape(-1, x.shape[-1])
-    if backend.on_cpu():  # XLA's product is faster there than its reduction over a leading axis
-        return (jnp.full((1, len(flat)), 1 / len(flat), x.dtype) @ flat)[0]
-    return flat.mean(axis=0)
+    return backend.by_platform(x.reshape(-1, x.shape[-1]), cpu=_mean_by_product, other=_mean)
 
 
 def _forward(x: Array, scale: Array, bias: Array) -> tuple[Array, tuple[Array, Array]]:
