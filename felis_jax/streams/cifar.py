@@ -38,7 +38,6 @@ CIFAR = {
         ("cifar-10-batches-bin", "cifar-10-batches-py"),
         Archive(
             "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
-            170052171,
             "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
         ),
     ),
@@ -50,7 +49,6 @@ CIFAR = {
         ("cifar-100-binary", "cifar-100-python"),
         Archive(
             "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
-            168513733,
             "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
         ),
     ),

@@ -1,6 +1,8 @@
 import hashlib
 import pickle
 import shutil
+import signal
+import socket
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -10,7 +12,7 @@ import numpy as np
 import pytest
 
 from felis_jax import InputError
-from felis_jax.streams import cifar, load_cifar
+from felis_jax.streams import cifar, download, load_cifar
 from felis_jax.streams.download import Archive
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (10, 32, 32, 3), np.uint8)
@@ -92,7 +94,7 @@ def test_download_verifies_and_caches(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def load(cache, sha256=None):
-        archive = Archive(url, len(raw), sha256 or hashlib.sha256(raw).hexdigest())
+        archive = Archive(url, sha256 or hashlib.sha256(raw).hexdigest())
         monkeypatch.setitem(
             cifar.CIFAR, "cifar10", cifar.CIFAR["cifar10"]._replace(archive=archive)
         )
@@ -108,3 +110,21 @@ def test_download_verifies_and_caches(tmp_path, monkeypatch):
     np.testing.assert_array_equal(load("cache"), IMAGES)
     with pytest.raises(InputError, match=r"could not download.*--data-dir"):
         load("empty")
+
+
+def test_a_stall_ends_the_download_and_so_does_ctrl_c(tmp_path, monkeypatch, python):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        archive = Archive(f"http://127.0.0.1:{server.getsockname()[1]}/a.tar.gz", "0" * 64)
+        process = python("-c", f"from {download.__name__} import *; download({archive})")
+        with server.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\nthe start")
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=20)[0]
+        monkeypatch.setattr(download, "STALL_SECONDS", 0.1)
+        with pytest.raises(InputError, match=r"could not download.*Timeout"):
+            download.download(archive)
+    assert not list(tmp_path.glob("downloads/*"))
