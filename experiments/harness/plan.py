@@ -27,12 +27,14 @@ __all__ = [
     "lane_bytes",
     "lanes_that_fit",
     "plan",
+    "state_bytes",
     "total_cost",
 ]
 
 T = TypeVar("T")
 
 _MOST_DEVICE_BYTES = 40e9
+_BYTES_A_PIXEL = 100e3
 
 
 class Job(NamedTuple):
@@ -79,11 +81,17 @@ def cell_job(method: str, settings: Settings) -> Job:
     return Job(method, method, rounds, overlap, stop=2 * rounds, fork=rounds - overlap)
 
 
-def lane_bytes(learner: Learner) -> float:
-    """An estimate from above of the memory that a lane takes on an accelerator."""
+def state_bytes(learner: Learner) -> int:
+    """The size of one lane's state after a switch."""
     state = jax.eval_shape(lambda: learner.switch(learner.init(jax.random.key(0))))
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
+
+
+def lane_bytes(learner: Learner) -> float:
+    """An estimate from above of a lane's memory. `experiments.accelerators` checks it."""
+    pixels = max(learner.image_shape[0] * learner.image_shape[1], 32 * 32)
     # The state, its trunk, its gradient and a spare copy; then activations and chunks of images.
-    return 4 * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state)) + 100e6
+    return 4 * state_bytes(learner) + _BYTES_A_PIXEL * pixels
 
 
 def lanes_that_fit(learner: Learner, lanes: Lanes) -> int:

@@ -73,8 +73,8 @@ class Driver:
         self.learner, self.lanes = learner, lanes or Lanes()
         self._init = self.lanes.compile(lambda seed: learner.init(jax.random.key(seed)))
         # Apart from the scan, so that another camera format does not compile the network again.
-        self._prepare = _compile_prepare(learner, self.lanes)
-        self._scan = self.lanes.compile(partial(_scan, learner), counted=True)
+        self.prepare = _compile_prepare(learner, self.lanes)
+        self.scan = self.lanes.compile(partial(_scan, learner), counted=True)
         self.switch = self.lanes.compile(learner.switch)
 
     def init(self, seeds: Sequence[int]) -> State:
@@ -94,8 +94,8 @@ class Driver:
             require(held == len(piece.labels), f"the state has {held} lanes and the chunk {lanes}")
             if piece.switch:
                 state = self.switch(state)
-            views = [self._prepare(state, images) for images in piece.cameras]
-            state, trace = self._scan(state, views, piece.labels, piece.counts)
+            views = [self.prepare(state, images) for images in piece.cameras]
+            state, trace = self.scan(state, views, piece.labels, piece.counts)
             yield state, Trace(*(x[:lanes, :rounds].copy() for x in self.lanes.get(trace)))
 
     def _pieces(self, chunk: Chunk) -> Iterator[_Piece]:

@@ -42,3 +42,11 @@ def test_values_and_gradients_match_lax_conv(case, arrangement):
     ours = jax.jit(lambda: outputs(lambda x, kernel: conv(x, kernel, stride)))()
     for got, want in zip(ours, jax.jit(lambda: outputs(ordinary))(), strict=True):
         np.testing.assert_allclose(got, want, atol=2e-5 * np.abs(want).max())
+
+
+def test_the_arrangement_follows_the_platform_compiled_for():
+    traced = jax.jit(conv).trace(np.ones((16, 16, 32), "f"), np.ones((3, 3, 32, 32), "f"))
+    for platform in ("cpu", "cuda", "tpu"):
+        program = traced.lower(lowering_platforms=(platform,)).as_text()
+        winograd, direct = "tensor<36x16x32xf32>" in program, "tensor<256x288xf32>" in program
+        assert (winograd, direct) == (platform == "cpu", platform != "cpu")
