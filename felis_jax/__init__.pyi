@@ -7,6 +7,7 @@ from .core.learner import Info, Learner, State
 from .methods.ern import ern, ern_lm
 from .methods.ern_lrm import ern_lrm
 from .methods.felis_plus import felis_plus
+from .methods.felis_pretrained import felis_pretrained
 from .methods.fesl import fesl_c, fesl_c_variant, fesl_s
 from .methods.nogd import nogd
 from .methods.odl import odl
@@ -36,6 +37,7 @@ __all__ = [
     "ern_lm",
     "ern_lrm",
     "felis_plus",
+    "felis_pretrained",
     "fesl_c",
     "fesl_c_variant",
     "fesl_s",

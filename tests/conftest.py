@@ -10,6 +10,7 @@ from hypothesis import settings
 from felis_jax.nets import ern
 from felis_jax.nets.ops import backend
 from felis_jax.streams import coloured_shapes
+from tests.backbones import tiny_backbone, tiny_default, tiny_hub  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 

@@ -81,7 +81,7 @@ class Settings:
         shape = data.images.shape[1:]
         if is_own(method):
             return own_learner(method, data.num_classes, shape, keywords)
-        if shape != _PAPER_SHAPE:
+        if shape != _PAPER_SHAPE and not record.pretrained:
             keywords["image_shape"] = shape
         return record.factory(data.num_classes, **keywords)
 

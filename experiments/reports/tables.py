@@ -79,11 +79,13 @@ def _shown(request: Request, rows: Sequence[str]) -> Cells:
 
 
 def _tables(entries: dict[tuple[str, str], str], datasets: list[str]) -> list[Table]:
-    """One table, and a second for the methods that keep past images."""
+    """One table, and one each for the methods that keep past images and that are pretrained."""
     tables: dict[str, list[list[str]]] = {}
     for method in sorted({method for _, method in entries}, key=method_order):
         record = METHODS.get(without_revision(method))
         corner = "Beyond the paper" if record and record.replays else "Method"
+        if record and record.pretrained:
+            corner = "With pretraining"
         table = tables.setdefault(corner, [[corner, *map(dataset_title, datasets)]])
         row = [entries.get((dataset, method), "not run") for dataset in datasets]
         table.append([method_title(method), *row])

@@ -33,6 +33,7 @@ __all__ = [
     "check_setting",
     "from_bytes",
     "to_bytes",
+    "to_unit",
 ]
 
 _MEAN, _DEVIATION = 0.5, 0.25
@@ -80,9 +81,14 @@ def as_view(image: Image, shape: tuple[int, int, int]) -> View:
     return View(jnp.broadcast_to((pixels - _MEAN) / _DEVIATION, shape), valid)
 
 
+def to_unit(pixels: Array) -> Array:
+    """A view's pixels on the 0..1 scale."""
+    return pixels * _DEVIATION + _MEAN
+
+
 def to_bytes(pixels: Array) -> Array:
     """A view's pixels as uint8, clipped to the 0..1 scale."""
-    return jnp.round(255 * jnp.clip(pixels * _DEVIATION + _MEAN, 0, 1)).astype(jnp.uint8)
+    return jnp.round(255 * jnp.clip(to_unit(pixels), 0, 1)).astype(jnp.uint8)
 
 
 def from_bytes(image: Array) -> Array:

@@ -19,6 +19,8 @@ SAME_CODE = ("ern-lm-bare", "ern-lrm-no-mmd", "odl-20", "nogd-replay")
 
 
 def build(name):
+    if name == "felis-pretrained":
+        return fj.felis_pretrained(CLASSES, image_shape=SHAPE, slots=8)
     if name == "delayed":
         return fj.delayed(build("fesl-c"), 2)
     options = {k: v for k, v in SMALL.items() if k in METHODS[name].sized_by}
@@ -26,7 +28,7 @@ def build(name):
 
 
 @pytest.fixture(scope="module", params=[m for m in METHODS if m not in SAME_CODE] + ["delayed"])
-def case(request):
+def case(request, tiny_default):
     """A learner's jitted functions, and its state some rounds into the second period."""
     learner = build(request.param)
     chex.clear_trace_counter()
@@ -61,7 +63,8 @@ def test_prediction_is_pure_and_blind_to_the_label(case):
 
 def test_seeds_repeat_and_differ_without_retracing(case):
     chex.assert_trees_all_equal(case.train(0), case.state)
-    assert not jax.tree.all(jax.tree.map(np.array_equal, case.train(1), case.state))
+    same = jax.tree.all(jax.tree.map(np.array_equal, case.train(1), case.state))
+    assert same == (case.learner.frozen is not None)  # heads in closed form draw nothing
 
 
 def test_further_cycles_keep_the_structure(case):

@@ -1,0 +1,133 @@
+"""DINOv2 (Oquab et al., 2023), a vision transformer, for one image.
+
+Tokens are the columns of `[features, tokens]`: with few of them, a CPU multiplies faster with the
+weights on the left. Layers have the names and shapes of the published files.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+__all__ = ["Dinov2", "Dinov2Config", "Stage"]
+
+_WEIGHTS = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+
+
+@dataclass(frozen=True)
+class Dinov2Config:
+    """A network's size, under the names of its config.json."""
+
+    hidden_size: int = 384
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 6
+    mlp_ratio: float = 4
+    patch_size: int = 14
+    layer_norm_eps: float = 1e-6
+    use_swiglu_ffn: bool = False
+    num_register_tokens: int = 0
+
+    @property
+    def mlp_size(self) -> int:
+        """The width of an MLP's hidden layer."""
+        size = int(self.hidden_size * self.mlp_ratio)
+        return math.ceil(int(size * 2 / 3) / 8) * 8 if self.use_swiglu_ffn else size
+
+    def input_size(self, size: tuple[int, ...]) -> tuple[int, ...]:
+        """`size`, rounded up to whole patches."""
+        return tuple(math.ceil(side / self.patch_size) * self.patch_size for side in size)
+
+
+class Stage(NamedTuple):
+    """What one block puts out, after the network's final normalisation."""
+
+    summary: Array  # [features], the class token
+    patches: Array  # [features, patches]; the last block has none
+
+
+class _Linear(nn.Module):
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        weight = self.param("weight", _WEIGHTS, (self.features, len(x)))
+        return weight @ x + self.param("bias", nn.initializers.zeros, (self.features,))[:, None]
+
+
+class _Norm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        weight = self.param("weight", nn.initializers.ones, (len(x),))
+        bias = self.param("bias", nn.initializers.zeros, (len(x),))
+        x = x - x.mean(axis=0)
+        x = x * jax.lax.rsqrt(jnp.square(x).mean(axis=0) + self.epsilon)
+        return x * weight[:, None] + bias[:, None]
+
+
+class _Block(nn.Module):
+    config: Dinov2Config
+
+    def _attend(self, x: Array, outputs: int) -> Array:
+        def by_head(name: str, tokens: Array) -> Array:
+            projected = _Linear(len(x), name=name)(tokens)
+            return projected.reshape(self.config.num_attention_heads, -1, tokens.shape[1])
+
+        query, key, value = by_head("query", x[:, :outputs]), by_head("key", x), by_head("value", x)
+        logits = jnp.einsum("hfk,hfq->hkq", key, query) / query.shape[1] ** 0.5
+        attended = value @ jax.nn.softmax(logits, axis=1)
+        return _Linear(len(x), name="dense")(attended.reshape(len(x), outputs))
+
+    def _mlp(self, x: Array) -> Array:
+        hidden = self.config.mlp_size
+        if not self.config.use_swiglu_ffn:
+            inner = _Linear(hidden, name="fc1")(x)
+            return _Linear(len(x), name="fc2")(inner * (1 + jax.lax.erf(inner * 0.5**0.5)) / 2)
+        gate, inner = jnp.split(_Linear(2 * hidden, name="weights_in")(x), 2)
+        return _Linear(len(x), name="weights_out")(jax.nn.silu(gate) * inner)
+
+    @nn.compact
+    def __call__(self, x: Array, outputs: int) -> Array:
+        """The first `outputs` tokens after the block."""
+
+        def scaled(name: str, y: Array) -> Array:
+            return self.param(name, nn.initializers.ones, (len(y),))[:, None] * y
+
+        epsilon = self.config.layer_norm_eps
+        attended = self._attend(_Norm(epsilon, name="norm1")(x), outputs)
+        x = x[:, :outputs] + scaled("layer_scale1", attended)
+        return x + scaled("layer_scale2", self._mlp(_Norm(epsilon, name="norm2")(x)))
+
+
+class Dinov2(nn.Module):
+    """Standardised `[H, W, 3]` pixels to one `Stage` a block.
+
+    The last block works out only the class token, which saves five sixths of its time.
+    """
+
+    config: Dinov2Config
+
+    def _embed(self, pixels: Array) -> Array:
+        width, side = self.config.hidden_size, self.config.patch_size
+        grid = pixels.reshape(len(pixels) // side, side, -1, side, 3)
+        patches = grid.transpose(4, 1, 3, 0, 2).reshape(3 * side * side, -1)
+        start = nn.initializers.normal(0.02)
+        positions = self.param("positions", start, (width, patches.shape[1]))
+        special = self.param("special", start, (width, 1 + self.config.num_register_tokens))
+        return jnp.hstack([special, _Linear(width, name="projection")(patches) + positions])
+
+    @nn.compact
+    def __call__(self, pixels: Array) -> list[Stage]:
+        x, blocks = self._embed(pixels), self.config.num_hidden_layers
+        norm, stages = _Norm(self.config.layer_norm_eps, name="layernorm"), []
+        for index in range(blocks):
+            outputs = x.shape[1] if index < blocks - 1 else 1
+            x = _Block(self.config, name=f"block{index}")(x, outputs)
+            tokens = norm(x)
+            stages.append(Stage(tokens[:, 0], tokens[:, 1 + self.config.num_register_tokens :]))
+        return stages

@@ -1,0 +1,106 @@
+"""The backbone against transformers, and how its files are found or refused."""
+
+import json
+import logging
+from pathlib import Path
+
+import huggingface_hub
+import jax
+import numpy as np
+import pytest
+
+import felis_jax as fj
+from felis_jax.nets.dinov2 import Dinov2
+from felis_jax.nets.dinov2_files import locate, read_checkpoint
+from felis_jax.nets.edges import edge_histograms
+from tests.backbones import write_backbone
+
+
+def assert_same_as_transformers(folder, size, tolerance):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    pixels = np.random.default_rng(0).normal(size=(*size, 3)).astype(np.float32)
+    config, params, _ = read_checkpoint(folder, size)
+    stages = jax.jit(Dinov2(config).apply)({"params": params}, pixels)
+    theirs = transformers.AutoModel.from_pretrained(folder)
+    with torch.no_grad():
+        outputs = theirs(torch.tensor(pixels).permute(2, 0, 1)[None], output_hidden_states=True)
+        blocks = [theirs.layernorm(x)[0].numpy() for x in outputs.hidden_states[1:-1]]
+    for stage, tokens in zip(stages[:-1], blocks, strict=True):
+        np.testing.assert_allclose(stage.summary, tokens[0], atol=tolerance)
+        patches = tokens[1 + config.num_register_tokens :]
+        np.testing.assert_allclose(stage.patches.T, patches, atol=tolerance)
+    np.testing.assert_allclose(stages[-1].summary, outputs.pooler_output[0], atol=tolerance)
+
+
+@pytest.mark.parametrize("kind", [{}, {"registers": 2, "swiglu": True}], ids=["plain", "registers"])
+def test_features_are_those_of_transformers(tmp_path, kind):
+    assert_same_as_transformers(write_backbone(tmp_path, **kind), (28, 98), 1e-4)
+
+
+def test_the_published_weights_give_the_features_of_transformers():
+    try:
+        files = locate("facebook/dinov2-small")
+    except fj.InputError as error:
+        pytest.skip(str(error))
+    folder, pixels = str(files[0].parent), np.random.default_rng(0).normal(size=(56, 56, 3))
+    config, params, _ = read_checkpoint(folder, (56, 56))
+    summary = jax.jit(Dinov2(config).apply)({"params": params}, np.float32(pixels))[-1].summary
+    recorded = [1.305, 0.344, 4.257, 0.748, 1.499, 1.299, 2.161, 0.616]  # from PyTorch
+    np.testing.assert_allclose(summary[:8], recorded, atol=3e-3)
+    assert_same_as_transformers(folder, (56, 56), 2e-3)
+
+
+def test_the_digest_follows_the_weights_and_not_the_folder_or_the_size(tmp_path, tiny_backbone):
+    def digest(folder, side=28):
+        return fj.felis_pretrained(2, folder, image_shape=(side, side, 3)).frozen.facts["digest"]
+
+    assert digest(write_backbone(tmp_path)) == digest(tiny_backbone) == digest(tmp_path, 30)
+    assert digest(write_backbone(tmp_path, seed=1)) != digest(tiny_backbone)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("config.json", None, "config.json"),
+        ("config.json", "{", "Expecting"),
+        ("config.json", {"model_type": "resnet"}, "resnet, not a DINOv2"),
+        ("config.json", {"num_hidden_layers": 3}, "do not fit"),
+        ("config.json", {"mlp_ratio": 4}, "do not fit"),
+        ("model.safetensors", None, "model.safetensors"),
+        ("model.safetensors", "cut short", "header"),
+    ],
+)
+def test_a_broken_folder_is_refused_in_one_line(tmp_path, file, content, cause):
+    path = Path(write_backbone(tmp_path), file)
+    if isinstance(content, dict):
+        content = json.dumps(json.loads(path.read_text()) | content)
+    path.unlink() if content is None else path.write_text(content)
+    with pytest.raises(fj.InputError, match=f"^cannot use the backbone .*{cause}.*$"):
+        fj.felis_pretrained(2, tmp_path)
+
+
+def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):
+    with pytest.raises(fj.InputError, match="neither a folder nor a name"):
+        fj.felis_pretrained(2, tmp_path / "missing")
+
+
+def test_the_hub_is_asked_only_for_what_is_not_cached(tiny_hub, monkeypatch, caplog):
+    def unreachable(*args, **options):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", tiny_hub)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    caplog.set_level(logging.WARNING)
+    assert fj.felis_pretrained(2).frozen.facts["backbone"] == "facebook/dinov2-small"
+    assert not caplog.text
+    with pytest.raises(fj.InputError, match=r"^[^\n]*--backbone DIR.*--method felis-plus$"):
+        fj.felis_pretrained(2, "facebook/dinov2-base")
+    assert "Downloading the backbone facebook/dinov2-base" in caplog.text
+
+
+def test_an_edge_counts_in_its_own_direction_and_cells():
+    pixels = np.zeros((56, 56, 3), np.float32)
+    pixels[:, 14:] = 1  # brighter to the right, from the middle of the second column of cells
+    strength = np.square(edge_histograms(pixels)).reshape(12, 6, 6)
+    assert strength[0, :, 1].sum() > 0.9 * strength.sum() > 0
+    assert np.square(edge_histograms(1 - pixels)).reshape(12, -1).sum(axis=1).argmax() == 6
