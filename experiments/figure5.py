@@ -35,7 +35,7 @@ def _draw(alpha: np.ndarray, settings: Settings) -> Figure:
         style = {"label": f"head {head}", **marked(head, len(heads))}
         band(axes, curve_rounds(settings), alpha[:, :, head], colours[head], **style)
     mark_overlap(axes, settings)
-    axes.set(xlabel="round", ylabel="α", ylim=(0, 1))
+    axes.set(xlabel="round", ylabel="α", ylim=(-0.03, 1))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return figure
 

@@ -26,23 +26,26 @@ from felis_jax.methods.registry import METHODS
 
 __all__ = ["band", "curve_panels", "mark_overlap", "marked", "save_figure", "seeds_note"]
 
-_MARKERS = "osD^vP<*X>hp"
+_MARKERS = "osD^vP<X*>hp"
 _COLOURS = [*(f"C{i}" for i in range(7)), "black", "C8", "C9", "C7"]  # ERN+LRM is black
 
 
 def marked(index: int, count: int) -> dict[str, Any]:
     """Markers for one of `count` curves. They take turns, so that curves which coincide show."""
     every = (0.25 * (index + 0.5) / count, 0.25)  # the first, and the spacing, in panel diagonals
-    return {"marker": _MARKERS[index % len(_MARKERS)], "markevery": every, "markersize": 4}
+    return {"marker": _MARKERS[index % len(_MARKERS)], "markevery": every, "markersize": 4.5}
 
 
 def band(axes: Axes, x: np.ndarray, runs: np.ndarray, color: object, **style: Any) -> Line2D:
-    """The mean of `[seeds, points]`, with one deviation either side."""
+    """The mean of `[seeds, points]`, with one deviation either side. `style` is its markers'."""
     mean = runs.mean(axis=0)
     if len(runs) > 1:
         spread = runs.std(axis=0, ddof=1)
         axes.fill_between(x, mean - spread, mean + spread, color=color, alpha=0.18, linewidth=0)
-    return axes.plot(x, mean, color=color, linewidth=1.0, **style)[0]
+    axes.plot(x, mean, color=color, linewidth=1.0)
+    return axes.plot(x, mean, color=color, linestyle="none", zorder=3, **style)[
+        0
+    ]  # above all lines
 
 
 def mark_overlap(axes: Axes, settings: Settings) -> None:
