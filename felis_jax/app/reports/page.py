@@ -17,7 +17,7 @@ from felis_jax.app.sources.arrays import is_measurement
 from felis_jax.app.sources.crop import Crop
 from felis_jax.app.sources.media import Decoded, decoded
 from felis_jax.app.sources.rows import Row, parse_shot
-from felis_jax.app.sources.scale import stretched
+from felis_jax.app.sources.scale import apply
 
 __all__ = ["page"]
 
@@ -39,7 +39,7 @@ def _thumbnail(frame: Decoded) -> str:
     if not isinstance(frame, np.ndarray):
         return ""
     if is_measurement(frame):
-        frame = (255 * stretched(frame)[..., 0]).astype(np.uint8)
+        frame = (255 * apply(frame, ())[..., 1:].mean(axis=2)).astype(np.uint8)  # its contrast
     Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=80)
     return _inline(file.getvalue(), "jpeg")
 
