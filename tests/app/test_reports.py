@@ -7,9 +7,11 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
+from felis_jax.app.model import record, storage
 from felis_jax.app.reports.picks import picked
 from felis_jax.app.reports.publish import Facts, publish
-from felis_jax.app.reports.scores import Entry, tabulated, wilson
+from felis_jax.app.reports.run import write_reports
+from felis_jax.app.reports.scores import Entry, tabulated
 from felis_jax.app.reports.summary import summarise
 from felis_jax.app.sources.labels import read_labels
 
@@ -25,7 +27,9 @@ def summary_of(cameras, right=lambda row: True):
 @pytest.mark.parametrize(("hits", "count"), [(0, 7), (7, 7), (81, 263)])
 def test_the_interval(hits, count):
     expected = binomtest(hits, count).proportion_ci(method="wilson")
-    assert wilson(hits, count) == pytest.approx(list(expected), abs=1e-4)
+    assert summary_of("a" * count, lambda row: row <= hits)["interval"] == pytest.approx(
+        list(expected), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,3 +126,26 @@ def test_the_files_keep_names_as_text_and_typed_labels_safe(tmp_path):
 
 def test_a_run_with_no_rows(tmp_path):
     assert publish(tmp_path, list, Facts("empty"))["accuracy"] is None
+
+
+def test_a_runs_predictions_are_rewritten_and_an_edited_copy_is_kept(tmp_path):
+    rec = record.Record()
+    for row, extra in enumerate([{"°C": "-3.5", "Row": "=A1"}, {"note": "x"}], 1):
+        rec.add_row(row, "-", record.Origin("/logs/f.csv", row + 1, json.dumps(extra)))
+        said = (None, f"/{row}.png", "-", 0.5, False, None, None)
+        rec.put([record.Entry(row, place, camera, *said) for place, camera in enumerate("ab")])
+    storage.save(tmp_path / "model", rec, {"handovers": [], "crops": {}}, [])
+    for _ in range(2):
+        assert "2 rows, 2 labelled" in write_reports(tmp_path)
+    written = (tmp_path / "predictions.csv").read_text("utf-8")
+    assert written.splitlines() == [
+        "row,camera,label,prediction,confidence,image,unfamiliar,input,input_row,"
+        "°C,Row (input),note",
+        "1,a,'-,'-,0.5000,/1.png,0,/logs/f.csv,2,-3.5,'=A1,",
+        "2,a,'-,'-,0.5000,/2.png,0,/logs/f.csv,3,,,x",
+    ]
+    assert not list(tmp_path.glob("*kept*"))
+    (tmp_path / "predictions.csv").write_text("my notes")
+    assert "predictions-kept-1.csv" in write_reports(tmp_path)
+    assert (tmp_path / "predictions-kept-1.csv").read_text() == "my notes"
+    assert (tmp_path / "predictions.csv").read_text("utf-8") == written

@@ -66,10 +66,11 @@ def label_sheet(entries: Iterable[Entry]) -> str:
     text = io.StringIO()
     text.write("\ufeff")  # by which a spreadsheet knows UTF-8, and saves it again
     sheet = csv.writer(text, lineterminator="\n")
-    sheet.writerow(["image", "label", "camera", "prediction", "confidence", "unfamiliar", "row"])
+    sheet.writerow(["image", "label", "camera", "prediction", "confidence", "unfamiliar", "origin"])
     for entry in entries:
         texts = map(as_text, [entry.image, "", entry.camera, entry.prediction])
-        sheet.writerow([*texts, f"{entry.confidence:.4f}", int(entry.unfamiliar), entry.row])
+        figures = [f"{entry.confidence:.4f}", int(entry.unfamiliar)]
+        sheet.writerow([*texts, *figures, as_text(entry.origin)])
     return text.getvalue()
 
 

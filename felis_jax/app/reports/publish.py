@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     skipped: Sequence[tuple[str, str]] = ()  # where each unreadable image is listed, and its fault
     crops: Mapping[str, Crop | None] | None = None
     warnings: Sequence[str] = ()
+    more: Mapping[str, Any] | None = None  # further keys of the summary
 
 
 def _write(path: Path, text: str) -> None:
@@ -47,6 +48,7 @@ def publish(folder: Path, entries: Callable[[], Iterable[Entry]], facts: Facts) 
         "skipped": [{"origin": origin, "cause": cause} for origin, cause in facts.skipped],
         "notes": list(facts.notes),
         "warnings": warnings,
+        **(facts.more or {}),
     }
     _write(folder / "summary.json", json.dumps(summary, indent=1) + "\n")
     _write(folder / "summary.txt", summary_text(summary))

@@ -1,18 +1,17 @@
 """Predictions as columns of numbers, and the score of any part of them."""
 
-import math
 from array import array
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-__all__ = ["NONE", "Entry", "Table", "tabulated", "wilson"]
+from felis_jax.app.model.handover import wilson_interval
+
+__all__ = ["NONE", "Entry", "Table", "tabulated"]
 
 NONE = 0
 """The number of no label, and of no prediction."""
-
-_Z = 1.96
 
 
 class Entry(NamedTuple):
@@ -26,13 +25,7 @@ class Entry(NamedTuple):
     image: str = ""  # the text of its shot
     unfamiliar: bool = False
     lead: bool = True  # whether it is the row's prediction; a pair's second image is not
-
-
-def wilson(hits: int, count: int) -> list[float]:
-    """Wilson's 95% interval of a share."""
-    centre = hits + _Z**2 / 2
-    half = _Z * math.sqrt(hits * (count - hits) / max(count, 1) + _Z**2 / 4)
-    return [min(max((centre + side * half) / (count + _Z**2), 0.0), 1.0) for side in (-1, 1)]
+    origin: str = ""  # the row's place in its CSV
 
 
 class Table(NamedTuple):
@@ -59,7 +52,7 @@ class Table(NamedTuple):
         return {
             "labelled": count,
             "accuracy": hits / count,
-            "interval": wilson(hits, count),
+            "interval": list(wilson_interval(hits, count)),
             "repeat_last": repeats / count,
         }
 

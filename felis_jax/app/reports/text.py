@@ -5,7 +5,19 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
-__all__ = ["Grid", "advice", "as_lines", "grids", "handover_grid", "headline", "summary_text"]
+from felis_jax.app.sources.rows import counted
+
+__all__ = [
+    "Grid",
+    "advice",
+    "as_lines",
+    "grids",
+    "handover_grid",
+    "handover_text",
+    "headline",
+    "scored",
+    "summary_text",
+]
 
 Summary = Mapping[str, Any]
 _MOST_ROWS = 40
@@ -28,7 +40,8 @@ def _interval(interval: Sequence[float] | None) -> str:
     return "-" if interval is None else "{:.3f}-{:.3f}".format(*interval)
 
 
-def _scored(part: Summary) -> list[str]:
+def scored(part: Summary) -> list[str]:
+    """The cells of a score: the labels, the accuracy, its interval, and the baseline."""
     shares = [_share(part["accuracy"]), _interval(part["interval"]), _share(part["repeat_last"])]
     return [str(part["labelled"]), *shares]
 
@@ -43,9 +56,14 @@ def _rows(part: Summary) -> str:
     return f"{part['first_row']}-{part['last_row']}"
 
 
+def _is_evaluation(summary: Summary) -> bool:
+    return "images" in summary
+
+
 def headline(summary: Summary) -> list[str]:
     """The sentences that a reader needs first."""
-    rows = f"{summary['rounds']:,} rows, {summary['labelled']:,} labelled"
+    unit = "image" if _is_evaluation(summary) else "row"
+    rows = f"{counted(summary['rounds'], unit)}, {summary['labelled']:,} labelled"
     if summary["accuracy"] is None:
         return [f"{rows}."]
     lines = [
@@ -77,14 +95,20 @@ def handover_grid(handovers: Sequence[Summary]) -> Grid:
         [
             f"{h['old']} -> {h['new']}",
             str(h["pairs"]),
-            h["measure"],
-            _share(h["value"]),
+            f"{h['measure']}, last {h['scored']}",
+            _share(h["score"]),
             _interval(h["interval"]),
+            _share(h["old_accuracy"]),
             h["verdict"],
         ]
         for h in handovers
     ]
-    return Grid("Handovers", ["handover", "pairs", "measure", "new camera", "95%", "verdict"], rows)
+    return Grid("Handovers", ["handover", "pairs", "measure", "new", "95%", "old", "verdict"], rows)
+
+
+def handover_text(handovers: Sequence[Summary]) -> str:
+    """The figures and what they mean, or nothing if there is no handover."""
+    return "\n".join([as_lines(handover_grid(handovers)), *map(advice, handovers)])
 
 
 def _latest(grid: Grid) -> Grid:
@@ -97,15 +121,15 @@ def _latest(grid: Grid) -> Grid:
 def grids(summary: Summary) -> list[Grid]:
     """The tables of accuracy that have anything to say."""
     scores = ["labelled", "accuracy", "95%", "repeat last"]
-    cameras = [[name, _rows(part), *_scored(part)] for name, part in summary["cameras"].items()]
-    periods = [[part["camera"], _rows(part), *_scored(part)] for part in summary["periods"]]
+    cameras = [[name, _rows(part), *scored(part)] for name, part in summary["cameras"].items()]
+    periods = [[part["camera"], _rows(part), *scored(part)] for part in summary["periods"]]
     returned = len({part["camera"] for part in summary["periods"]}) < len(periods)
     switches = [
         [f"{s['old']} -> {s['new']}", str(s["row"])]
         + [_beside_repeat(s[side]) for side in ("before", "just_after", "after")]
         for s in summary["switches"]
     ]
-    classes = [[name, *_scored(part)] for name, part in summary["classes"].items()]
+    classes = [[name, *scored(part)] for name, part in summary["classes"].items()]
     title = "Classes"
     if len(classes) > _MOST_ROWS:
         title = f"The {_MOST_ROWS} weakest of {len(classes):,} classes"
@@ -116,7 +140,7 @@ def grids(summary: Summary) -> list[Grid]:
         Grid(
             "Switches: accuracy (and that of repeating the last label)",
             ["switch", "row", "old, last 200", "new, first 20", "new, first 200"],
-            switches,
+            [] if _is_evaluation(summary) else switches,
         ),
         Grid(title, ["class", *scores], classes),
     ]
@@ -142,19 +166,14 @@ def as_lines(grid: Grid) -> str:
     return f"{grid.title}\n{tabulate(grid.rows, grid.header, disable_numparse=True)}"
 
 
-def summary_text(summary: Summary, confusion: bool = False) -> str:
+def summary_text(summary: Summary) -> str:
     """What a command prints, and summary.txt holds."""
-    handovers = summary["handovers"]
-    skipped = [f"  {item['origin']}: {item['cause']}" for item in summary["skipped"][:5]]
-    if skipped:
-        more = ", all listed in summary.json" * (len(summary["skipped"]) > len(skipped))
-        skipped.insert(0, f"Skipped as unreadable: {len(summary['skipped']):,}{more}")
-    blocks = [
-        "\n".join(headline(summary)),
-        *map(as_lines, grids(summary)),
-        as_lines(_confusion_grid(summary["confusion"])) if confusion else "",
-        as_lines(handover_grid(handovers)),
-        "\n".join(map(advice, handovers)),
-        "\n".join([*skipped, *summary["warnings"]]),
-    ]
+    warnings = list(summary["warnings"])
+    if skipped := len(summary["skipped"]):
+        warnings.append(f"{counted(skipped, 'unreadable image')} skipped; see report.html.")
+    blocks = ["\n".join([*headline(summary), *warnings]), *map(as_lines, grids(summary))]
+    if _is_evaluation(summary):
+        blocks.append(as_lines(_confusion_grid(summary["confusion"])))
+    else:
+        blocks.append(handover_text(summary["handovers"]))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -117,7 +117,7 @@ class ClassFolders:
     def rows(self) -> Iterator[Row]:
         """A row for each file, or pair of files."""
         names = ((cameras, name) for cameras, part in self._parts for name in part)
-        for number, (cameras, name) in enumerate(names, 1):
+        for cameras, name in names:
             shots = {c: Shot(self._folders[c] / self._names[c][name]) for c in cameras}
             label = tidy(name.split("/")[self._level - 1])
-            yield Row(shots, label or None, str(shots[cameras[0]]), number, {})
+            yield Row(shots, label or None, str(shots[cameras[0]]))

@@ -55,7 +55,7 @@ class Row(NamedTuple):
     shots: dict[str, Shot]  # by camera
     label: str | None
     origin: str  # where it is written, for messages
-    number: int = 0  # as a spreadsheet shows it; for folders, the file's place in the order
+    number: int | None = None  # in its CSV, as a spreadsheet shows it
     extra: Mapping[str, str] = MappingProxyType({})  # the columns that hold no media
 
 
