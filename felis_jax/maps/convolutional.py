@@ -4,75 +4,80 @@ Every position of every pair is a sample, so a few pairs are enough. Images are 
 standardised as the learners see them.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from felis_jax.maps.regression import RIDGE, affine, interior, moment, regress, shares
 from felis_jax.nets.ops.conv import patches
 from felis_jax.nets.whitened import PATCH
 
-__all__ = ["CameraMap", "convert", "displace", "fit_camera_map", "identity_map"]
+__all__ = [
+    "CameraMap",
+    "Fit",
+    "convert",
+    "detail",
+    "displace",
+    "fit_camera_map",
+    "fit_pixels",
+    "identity_map",
+    "square_root",
+]
 
-_REACH = 4  # pixels by which the view may have moved
-_RIDGE = 2e-4  # ten times the variance of rounding to 8 bits
+_REACH = 4  # pixels by which the view may have moved between two cameras
+_FARTHEST = 8  # and along a chain of them
+_NOISE_OFFSETS = 2**14
 
 
 class CameraMap(NamedTuple):
-    """How the new camera would show an old image, and how the old one would show a new patch."""
+    """How the new camera would show an old image."""
 
     move: Array  # [2], the scene's displacement down and to the right
     forward: Array  # [features, C], from the displaced old image to a new pixel
     noise: Array  # [C, C], a square root of the covariance of the new camera's noise
+
+
+class Fit(NamedTuple):
+    """All that some pairs tell about two cameras."""
+
+    map: CameraMap
     backward: Array  # [patch + 1, patch], from a new patch and a 1 to the old patch
+    missed: Array  # [patch, patch], the covariance of what the map leaves out of a new patch
+    # The share of the new views' edges that it leaves out: near 0 for a map that is exact up to
+    # noise, and 1 for unrelated pairs.
+    unexplained: Array
 
 
-def displace(image: Array, move: Array, reach: int = _REACH) -> Array:
+def displace(image: Array, move: Array, reach: int = _FARTHEST) -> Array:
     """One `[H, W, C]` image moved by at most `reach` pixels; the edge fills the gap."""
     padded = jnp.pad(image, ((reach, reach), (reach, reach), (0, 0)), mode="edge")
-    return jax.lax.dynamic_slice(padded, (*(reach - move), jnp.zeros_like(move[0])), image.shape)
-
-
-def _affine(x: Array) -> Array:
-    return jnp.concatenate([x, jnp.ones_like(x[..., :1])], axis=-1)
+    start = reach - jnp.clip(move, -reach, reach)
+    return lax.dynamic_slice(padded, (*start, jnp.zeros_like(move[0])), image.shape)
 
 
 def _features(images: Array) -> Array:
     """Each patch, and the products of its centre's channels, which can follow a gamma curve."""
     products = (images[..., None] * images[..., None, :]).reshape(*images.shape[:3], -1)
-    return _affine(jnp.concatenate([patches(images, PATCH, "edge"), products], axis=-1))
+    return affine(jnp.concatenate([patches(images, PATCH, "edge"), products], axis=-1))
 
 
 def identity_map(channels: int) -> CameraMap:
     """The map between a camera and itself."""
-    patch = PATCH * PATCH * channels
-    forward = np.eye(
-        patch + channels**2 + 1, channels, -(PATCH * PATCH // 2) * channels, np.float32
-    )
-    noise, backward = np.zeros((channels, channels), np.float32), np.eye(patch + 1, patch, 0, "f")
-    return CameraMap(jnp.zeros(2, jnp.int32), *map(jnp.asarray, (forward, noise, backward)))
+    features, centre = PATCH**2 * channels + channels**2 + 1, PATCH**2 // 2 * channels
+    forward = jnp.eye(features, channels, -centre, jnp.float32)
+    return CameraMap(jnp.zeros(2, jnp.int32), forward, jnp.zeros((channels, channels), jnp.float32))
 
 
-def _moment(a: Array, b: Array, weights: Array) -> Array:
-    """The mean outer product of two maps' channels, with a weight for each image."""
-    total = jnp.einsum("nhwa,nhwb->ab", a * weights[:, None, None, None], b, precision="highest")
-    return total / (a.shape[1] * a.shape[2])
-
-
-def _interior(x: Array) -> Array:
-    """Without the border, which a moved view may not share."""
-    top, left = (min(_REACH, side // 4) for side in x.shape[1:3])
-    return x[:, top : x.shape[1] - top, left : x.shape[2] - left]
-
-
-def _regress(inputs: Array, targets: Array, weights: Array, prior: Array) -> Array:
-    """Least squares. What the pairs leave open, such as a grey camera's colour, keeps `prior`."""
-    inputs, targets = _interior(inputs), _interior(targets)
-    gram = _moment(inputs, inputs, weights) + _RIDGE * jnp.eye(len(prior), dtype=prior.dtype)
-    return jnp.linalg.solve(gram, _moment(inputs, targets, weights) + _RIDGE * prior)
+def fit_pixels(old: Array, new: Array, weights: Array) -> tuple[Array, Array]:
+    """The `forward` of a map between views that are aligned, and what it makes of `old`."""
+    features = _features(old)
+    forward = regress(features, new, weights, identity_map(old.shape[3]).forward)
+    return forward, jnp.matmul(features, forward, precision="highest")
 
 
 def _edges(images: Array) -> Array:
@@ -89,48 +94,74 @@ def _find_move(old: Array, new: Array, weights: Array) -> Array:
     padded = jnp.pad(old, [(0, 0)] * 3 + [(_REACH, _REACH)] * 2)
 
     def agreement(move: Array) -> Array:
-        moved = jax.lax.dynamic_slice(padded, (*[jnp.int32(0)] * 3, *(_REACH - move)), old.shape)
+        moved = lax.dynamic_slice(padded, (*[jnp.int32(0)] * 3, *(_REACH - move)), old.shape)
         return jnp.square(jnp.inner(moved.reshape(len(old), -1), new)).sum()
 
-    return moves[jnp.argmax(jax.lax.map(agreement, moves))]
+    return moves[jnp.argmax(lax.map(agreement, moves))]
 
 
 def _structure(images: Array, weights: Array) -> Array:
     """The energy of edges that carry on into the next row or column. White noise has none."""
     edges = [x[:, :, 2:] - x[:, :, :-2] for x in (images, images.swapaxes(1, 2))]
-    across, down = (jnp.trace(_moment(x[:, 1:], x[:, :-1], weights)) for x in edges)
+    across, down = (jnp.trace(moment(x[:, 1:], x[:, :-1], weights)) for x in edges)
     return across + down
 
 
-def _noise(residuals: Array, weights: Array) -> Array:
-    """From the finest detail of the residuals, where little but noise is left."""
-    detail = jnp.diff(jnp.diff(residuals, axis=1), axis=2) / 2
-    variances, axes = jnp.linalg.eigh(_moment(detail, detail, weights))
-    return (axes * jnp.sqrt(jnp.maximum(variances, 0))).T
+def detail(images: Array, weights: Array) -> Array:
+    """`[C, C]`: the covariance of the finest detail, which for white noise is the noise's own."""
+    finest = jnp.diff(jnp.diff(interior(images), axis=1), axis=2) / 2
+    return moment(finest, finest, weights)
 
 
-def fit_camera_map(old: Array, new: Array, used: Array) -> tuple[CameraMap, Array]:
-    """The map between the `used` pairs, and the share of the new views' edges it leaves out.
+def square_root(covariance: Array) -> Array:
+    """The symmetric one. A negative variance counts as 0."""
+    variances, axes = jnp.linalg.eigh(covariance)
+    return jnp.matmul(axes * jnp.sqrt(jnp.maximum(variances, 0)), axes.T, precision="highest")
 
-    The share is near 0 for a map that is exact up to noise, and 1 for unrelated pairs.
-    """
+
+def fit_camera_map(old: Array, new: Array, used: Array) -> Fit:
+    """The maps between the `used` pairs, and how far they hold."""
     chex.assert_equal_shape([old, new])
     chex.assert_shape(used, (len(old),))
-    weights, prior = used.astype(old.dtype) / jnp.maximum(used.sum(), 1), identity_map(old.shape[3])
+    weights = shares(used)
     move = _find_move(old, new, weights)
     old = jax.vmap(displace, (0, None))(old, move)
-    features = _features(old)
-    forward = _regress(features, new, weights, prior.forward)
-    old_patches, new_patches = (patches(x, PATCH, "edge") for x in (old, new))
-    backward = _regress(_affine(new_patches), old_patches, weights, prior.backward)
-    residuals = _interior(new - jnp.matmul(features, forward, precision="highest"))
-    unexplained, shown = _structure(residuals, weights), _structure(_interior(new), weights)
-    share = jnp.where(shown > _RIDGE, jnp.abs(unexplained) / shown, 1.0)
-    return CameraMap(move, forward, _noise(residuals, weights), backward), share
+    forward, fitted = fit_pixels(old, new, weights)
+    residuals = new - fitted
+    old_patches, new_patches, missed = (patches(x, PATCH, "edge") for x in (old, new, residuals))
+    same = jnp.eye(old_patches.shape[3] + 1, old_patches.shape[3], dtype=old.dtype)
+    unexplained, shown = (_structure(interior(x), weights) for x in (residuals, new))
+    return Fit(
+        CameraMap(move, forward, square_root(detail(residuals, weights))),
+        regress(affine(new_patches), old_patches, weights, same),
+        moment(interior(missed), interior(missed), weights),
+        jnp.where(shown > RIDGE, jnp.abs(unexplained) / shown, 1.0),
+    )
 
 
-def convert(camera_map: CameraMap, images: Array, key: Array) -> Array:
-    """Old images as the new camera would have shown them, with its noise."""
-    features = _features(jax.vmap(displace, (0, None))(images, camera_map.move))
-    noise = jax.random.normal(key, images.shape, images.dtype) @ camera_map.noise
-    return jnp.matmul(features, camera_map.forward, precision="highest") + noise
+def _white_noise(key: Array, shape: tuple[int, ...]) -> Array:
+    """A random stretch of one fixed draw. A fresh draw would cost thrice the rest of `convert`."""
+    size = int(np.prod(shape))
+    fixed = np.random.default_rng(0).standard_normal(size + _NOISE_OFFSETS, np.float32)
+    start = jax.random.randint(key, (), 0, _NOISE_OFFSETS)
+    return lax.dynamic_slice_in_dim(fixed, start, size).reshape(shape)
+
+
+def convert(camera_map: CameraMap, image: Array, key: Array) -> Array:
+    """One old `[H, W, C]` image as the new camera would have shown it, with its noise.
+
+    It is `_features` times `forward`, as a sum over whole planes, which XLA makes one loop of. On
+    a CPU that takes a seventh of the time. The barriers keep the transpositions out of that loop.
+    """
+    height, width, _ = image.shape
+    edge = (PATCH // 2, PATCH // 2)
+    planes = displace(image, camera_map.move).transpose(2, 0, 1)
+    padded = lax.optimization_barrier(jnp.pad(planes, ((0, 0), edge, edge), mode="edge"))
+    windows = [padded[:, i : i + height, j : j + width] for i, j in product(range(PATCH), repeat=2)]
+    centre = windows[len(windows) // 2]
+    terms = [plane for window in windows for plane in window]
+    terms += [a * b for a, b in product(centre, repeat=2)]
+    terms += [jnp.ones_like(centre[0]), *_white_noise(key, planes.shape)]
+    gains = jnp.concatenate([camera_map.forward, camera_map.noise])
+    total = sum(gain[:, None, None] * term for gain, term in zip(gains, terms, strict=True))
+    return lax.optimization_barrier(total).transpose(1, 2, 0)

@@ -54,7 +54,7 @@ METHODS = {
     ),
     "nogd-restart": Method("NOGD, restarted", partial(nogd, restart=True), _NETWORK, trunk="nogd"),
     "odl-20": Method("ODL, 20 layers", partial(odl, depth=20), cost=0.04),
-    "felis-plus": Method("FELIS+", felis_plus, _REPLAY, replays=True),
+    "felis-plus": Method("FELIS+", felis_plus, _REPLAY, replays=True, revision=2),
     "felis-pretrained": Method("FELIS, pretrained", felis_pretrained, pretrained=True),
     "nogd-replay": Method("NOGD with replay", nogd_replay, _REPLAY, cost=8.0, replays=True),
 }

@@ -1,17 +1,13 @@
 """A bounded memory of the latest labelled images."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from felis_jax.core.inputs import from_bytes, to_bytes
 
-__all__ = ["Memory", "empty_memory", "recall", "remember", "rewrite"]
-
-_REWRITE_BATCH = 16
+__all__ = ["Memory", "empty_memory", "recall", "remember"]
 
 
 class Memory(NamedTuple):
@@ -49,18 +45,3 @@ def recall(memory: Memory, draws: Array) -> tuple[Array, Array]:
     age = jnp.minimum((draws * memory.size).astype(jnp.int32), memory.size - 1)
     places = (memory.cursor - 1 - age) % len(memory.labels)
     return from_bytes(memory.images[places]), memory.labels[places]
-
-
-def rewrite(
-    memory: Memory, change: Callable[[Array, Array], Array], key: Array, wanted: Array
-) -> Memory:
-    """If `wanted`, pass every image through `change(pixels, key)`, a few at a time."""
-
-    def one_batch(batch: Array, images: Array) -> Array:
-        places = batch * _REWRITE_BATCH + jnp.arange(_REWRITE_BATCH)
-        pixels = from_bytes(images.at[places].get(mode="clip"))
-        changed = to_bytes(change(pixels, jax.random.fold_in(key, batch)))
-        return images.at[places].set(changed, mode="drop")
-
-    batches = jnp.where(wanted, -(-memory.size // _REWRITE_BATCH), 0)
-    return memory._replace(images=jax.lax.fori_loop(0, batches, one_batch, memory.images))

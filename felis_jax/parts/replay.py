@@ -12,7 +12,7 @@ from jax import Array
 from felis_jax.core.errors import require
 from felis_jax.core.hedge import log_probs
 from felis_jax.core.inputs import View
-from felis_jax.core.learner import Learner
+from felis_jax.core.learner import Learner, State
 from felis_jax.core.trees import next_keys, own_key
 from felis_jax.maps.convolutional import displace
 from felis_jax.parts.memory import Memory, empty_memory, recall, remember
@@ -20,12 +20,25 @@ from felis_jax.parts.network import Variables
 from felis_jax.parts.shell import Heads, shell, starting_fields
 from felis_jax.parts.training import Training
 
-__all__ = ["Batched", "Replay", "ReplayState", "Weights", "batch_for", "rehearse", "replaying"]
+__all__ = [
+    "Batched",
+    "Recall",
+    "Replay",
+    "ReplayState",
+    "Weights",
+    "batch_for",
+    "rehearse",
+    "replay_heads",
+    "replaying",
+]
 
 _JITTER = 2  # pixels
 _LABEL_SMOOTHING = 0.1
 _RECENCY = 1.5
 _SHORT_HORIZON, _LONGEST_HORIZON, _HORIZON_GROWTH = 20.0, 2000.0, 0.1  # in steps
+
+Recall = Callable[[Array, Array], tuple[Array, Array]]
+"""(ages from 0 for the newest image to 1 for the oldest, a key) -> pixels and labels."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +100,7 @@ def _augmented(pixels: Array, draws: Array, replay: Replay) -> tuple[Array, Arra
     return jnp.where(mirrored[:, None, None, None], pixels[:, :, ::-1], pixels), mirrored
 
 
-def _batch_loss(logits: Array, labels: Array, state: ReplayState) -> Array:
+def _batch_loss(logits: Array, labels: Array, state: State) -> Array:
     """Eq. 3 over a batch, with smoothed labels. A head weighs what its two averages do."""
     known = jnp.arange(logits.shape[-1]) < state.classes
     target = (1 - _LABEL_SMOOTHING) * jax.nn.one_hot(labels, len(known), dtype=logits.dtype)
@@ -111,17 +124,19 @@ def rehearse(
     network: Batched,
     training: Training,
     replay: Replay,
-    state: ReplayState,
+    state: State,
+    recalled: Recall,
     steps: Array,
     with_newest: bool,
-) -> ReplayState:
-    """Some training steps on batches from the memory, which may be empty only if `steps` is 0."""
+) -> State:
+    """Some training steps on `recalled` batches. The state has the fields of a `ReplayState`."""
 
     def one_step(_: Array, weights: Weights) -> Weights:
         key, draw = next_keys(weights.key)
         draws = jax.random.uniform(draw, (replay.batch, 4), jnp.float32)
         ages = draws[:, 0] ** _RECENCY  # old images have had many turns already
-        pixels, labels = recall(state.memory, ages.at[0].set(0) if with_newest else ages)
+        ages = ages.at[0].set(0) if with_newest else ages
+        pixels, labels = recalled(ages, jax.random.fold_in(draw, 2))
         batch = _augmented(pixels, draws[:, 1:], replay)
 
         def objective(params: Any) -> tuple[Array, Any]:
@@ -142,8 +157,8 @@ def rehearse(
     return state._replace(weights=jax.lax.fori_loop(0, steps, one_step, state.weights))
 
 
-def replaying(network: Batched, num_classes: int, training: Training, replay: Replay) -> Learner:
-    """A learner that trains on each labelled image together with some from its memory."""
+def replay_heads(network: Batched, num_classes: int, training: Training, replay: Replay) -> Heads:
+    """A model that trains on each labelled image together with some from its memory."""
 
     def init(key: Array) -> ReplayState:
         variables, heads = network.init(key)
@@ -153,7 +168,7 @@ def replaying(network: Batched, num_classes: int, training: Training, replay: Re
         weights = Weights(variables, opt_state, averages, jnp.float32(1), own_key(key))
         return ReplayState(weights, empty_memory(replay.memory, training.shape), **fields)
 
-    def logits(state: ReplayState, view: View) -> Array:
+    def logits(state: State, view: View) -> Array:
         """Each average's heads, as means over the image and its mirror image."""
         sides = [view.pixels]
         if replay.augment and replay.mirror:
@@ -165,7 +180,17 @@ def replaying(network: Batched, num_classes: int, training: Training, replay: Re
 
     def train(state: ReplayState, views: list[View], label: Array) -> tuple[ReplayState, Array]:
         before, labelled = logits(state, views[0]), label >= 0
-        state = state._replace(memory=remember(state.memory, views[0].pixels, label, labelled))
-        return rehearse(network, training, replay, state, labelled.astype(jnp.int32), True), before
+        memory = remember(state.memory, views[0].pixels, label, labelled)
 
-    return shell(Heads(init, logits, train), num_classes, training)
+        def recalled(ages: Array, key: Array) -> tuple[Array, Array]:
+            return recall(memory, ages)
+
+        state, steps = state._replace(memory=memory), labelled.astype(jnp.int32)
+        return rehearse(network, training, replay, state, recalled, steps, True), before
+
+    return Heads(init, logits, train)
+
+
+def replaying(network: Batched, num_classes: int, training: Training, replay: Replay) -> Learner:
+    """The learner of `replay_heads`."""
+    return shell(replay_heads(network, num_classes, training, replay), num_classes, training)

@@ -81,7 +81,7 @@ def test_bad_input_changes_nothing(shapes, monkeypatch):
     assert not model.learn({"camera": image}).switches
 
 
-@pytest.mark.parametrize("folder", ["model_v1", "plus_model_v1"])
+@pytest.mark.parametrize("folder", ["model_v1"])
 def test_a_model_stored_in_format_1_opens(shapes, folder):
     model = fj.Classifier.load(STORED.with_name(folder))
     assert (model.rounds, list(model.classes)) == (60, ["5", "3", "1", "0", "4", "2"])

@@ -13,6 +13,7 @@ from felis_jax.methods.registry import METHODS
 
 CLASSES, SHAPE = 4, (16, 16, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, *SHAPE), np.uint8)
+SMOOTH = np.random.default_rng(1).integers(0, 256, (8, 4, 4, 3), np.uint8).repeat(4, 1).repeat(4, 2)
 SMALL = {"width": 2, "overlap": 3, "memory": 6}
 # These differ from another by a number, or by the network inside.
 SAME_CODE = ("ern-lm-bare", "ern-lrm-no-mmd", "odl-20", "nogd-replay")
@@ -37,10 +38,11 @@ def case(request, tiny_default):
 
     def train(seed):
         state = first = init(jax.random.key(seed))
-        for t in range(4):
-            state, _ = overlap_step(state, IMAGES[t], IMAGES[t, ..., :1], t)
+        for t in range(8):  # enough pairs for FELIS+ to map
+            state, _ = overlap_step(state, SMOOTH[t], SMOOTH[t, ..., :1], t % 4)
         chex.assert_trees_all_equal_shapes_and_dtypes(state, first)
         state = switch(state)
+        assert getattr(state, "mapped", True)
         for t in range(4):
             state, _ = step(state, IMAGES[t], np.int32(t))
         return state

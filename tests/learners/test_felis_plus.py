@@ -1,93 +1,209 @@
-"""What FELIS+ adds to the contract: its memory, and what a switch carries across."""
+"""What FELIS+ adds to the contract: what passes from camera to camera, and what must not."""
 
 from types import SimpleNamespace
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import felis_jax as fj
-from felis_jax.core.inputs import from_bytes, to_bytes
+from felis_jax.core.inputs import to_bytes
 from felis_jax.methods.registry import METHODS
-from felis_jax.parts.memory import empty_memory, recall, remember, rewrite
+from felis_jax.parts.archive import CAMERAS
+from felis_jax.parts.lineage import recall_of, visible
 
-SHAPE = (16, 16, 3)
+SHAPE, NONE = (16, 16, 3), np.int32(fj.UNLABELLED)
+SMALL = {"width": 4, "memory": 640, "image_shape": SHAPE, "open_classes": True}
 
 
 def inverted(images):
     return 255 - np.roll(images, 1, axis=-1)
 
 
+def recalled(state):
+    """The images and labels that a camera learns from, oldest first."""
+    among = visible(state.lineage, state.memory)
+    ages = (np.arange(among.sum())[::-1] + 0.5) / among.sum()
+    pixels, labels = recall_of(state.lineage, state.memory, among)(ages, jax.random.key(0))
+    return np.asarray(to_bytes(pixels), int), np.asarray(labels)
+
+
 @pytest.fixture(scope="module")
 def plus(shapes):
-    """A narrow learner after 300 rounds, with no rehearsal to hide what the map does."""
-    learner = fj.felis_plus(6, width=4, memory=320, rehearsal=0, image_shape=SHAPE)
-    step, overlap_step = jax.jit(learner.step), jax.jit(learner.overlap_step)
-    predict, switch = jax.jit(jax.vmap(learner.predict, (None, 0))), jax.jit(learner.switch)
+    """A narrow learner after 300 rounds, and after a switch to inverted images."""
+    learner = fj.felis_plus(7, **SMALL)
+    step, overlap_step, switch = map(jax.jit, (learner.step, learner.overlap_step, learner.switch))
+    join, pair, relabel = map(jax.jit, learner.cameras[1:])
+    predict = jax.jit(jax.vmap(learner.predict, (None, 0)))
+    fresh = jax.jit(learner.init)(jax.random.key(0))
+    images, labels = shapes.images, shapes.labels.astype(np.int32)
 
-    def train(images, labels):
-        state = jax.jit(learner.init)(jax.random.key(0))
+    def train(images, labels, state=fresh):
         for image, label in zip(images, labels, strict=True):
             state, _ = step(state, image, label)
         return state
 
-    def switched(state, old, new):
-        for pair in zip(old, new, strict=True):
-            state, _ = overlap_step(state, *pair, np.int32(fj.UNLABELLED))
-        return switch(state)
+    def overlapped(state, old, new, labels=None):
+        for t, views in enumerate(zip(old, new, strict=True)):
+            state, _ = overlap_step(state, *views, NONE if labels is None else labels[t])
+        return state
 
-    state, old = train(shapes.images[:300], shapes.labels[:300]), shapes.images[:20]
-    after = switched(state, old, inverted(old))
+    def paired(state, new, parent, old):
+        for image, parents in zip(new, old, strict=True):
+            state = pair(state, image, parent._replace(memory=None), parents)
+        return state
+
+    def accuracy(state, camera=lambda x: x):
+        return (predict(state, camera(images[300:])).argmax(1) == labels[300:]).mean()
+
+    state = train(images[:300], labels[:300])
+    overlap = overlapped(state, images[:20], inverted(images[:20]))
+    after = switch(overlap)
     return SimpleNamespace(**locals())
 
 
-def test_the_memory_keeps_the_latest_images_exactly():
-    images = np.random.default_rng(0).integers(0, 256, (30, 2, 2, 1), np.uint8)
-    memory, kept, add = empty_memory(18, (2, 2, 1)), [], jax.jit(remember)
-    for t, image in enumerate(images):
-        memory = add(memory, from_bytes(image), t, t % 4 > 0)
-        kept = ([t] * (t % 4 > 0) + kept)[:18]
-        assert memory.size == len(kept)
-    pixels, labels = recall(memory, jnp.append((jnp.arange(18) + 0.5) / 18, 1.0))
-    assert labels.tolist() == [*kept, kept[-1]]
-    np.testing.assert_array_equal(to_bytes(pixels), images[labels])
-    for wanted, expected in [(True, 255 - memory.images), (False, memory.images)]:
-        changed = rewrite(memory, lambda x, _: -x, jax.random.key(0), wanted)
-        np.testing.assert_array_equal(changed.images, expected)
+@pytest.fixture(scope="module")
+def unrehearsed(plus):
+    return jax.jit(fj.felis_plus(7, rehearsal=0, **SMALL).switch)(plus.overlap)
 
 
-def test_a_switch_carries_the_model_and_the_memory(plus, shapes):
-    images, labels = shapes.images[300:], shapes.labels[300:]
+def test_a_switch_carries_the_model(plus, unrehearsed):
+    images = plus.images[300:]
     before, unmapped = (plus.predict(plus.state, x) for x in (images, inverted(images)))
-    assert (before.argmax(1) == labels).mean() > 0.5  # chance is 1/6
-    np.testing.assert_allclose(plus.predict(plus.after, inverted(images)), before, atol=0.02)
+    assert plus.accuracy(plus.state) > 0.5  # chance is 1/6
+    np.testing.assert_allclose(plus.predict(unrehearsed, inverted(images)), before, atol=0.02)
     assert np.abs(unmapped - before).max() > 0.2
-    stored = np.asarray(plus.after.model.memory.images[:300], int)
-    assert np.abs(stored - inverted(shapes.images[:300])).max() <= 2
 
 
-def test_training_carries_on_from_the_converted_network(plus, shapes):
-    image, label = shapes.images[300], shapes.labels[300]
-    old, new = plus.step(plus.state, image, label), plus.step(plus.after, inverted(image), label)
-    spreads = [
-        s.model.weights.variables["statistics"]["stem_norm"]["variance"] for s, _ in (old, new)
-    ]
-    np.testing.assert_allclose(*spreads, rtol=0.05)
+def test_rehearsal_goes_on_learning_from_the_converted_memory(plus, unrehearsed):
+    def loss(state):
+        probs = plus.predict(state, inverted(plus.images[300:]))
+        return -np.log(probs[np.arange(100), plus.labels[300:]]).mean()
+
+    assert plus.after.weights.opt_state[0].count == 300 + 2 * 320 // 8
+    assert loss(plus.after) < 0.95 * loss(unrehearsed)
 
 
-@pytest.mark.parametrize("pairs", [0, 20], ids=["no pairs", "unrelated pairs"])
-def test_without_sound_pairs_a_switch_changes_nothing(plus, shapes, pairs):
-    state = plus.switched(plus.state, shapes.images[:pairs], shapes.images[pairs : 2 * pairs])
-    chex.assert_trees_all_equal(state, plus.state)
+def test_images_are_kept_as_given_and_converted_when_recalled(plus):
+    np.testing.assert_array_equal(plus.after.memory.images[:300], plus.images[:300])
+    images, labels = recalled(plus.after)
+    assert np.abs(images - inverted(plus.images[np.r_[:300, :20]])).max() <= 2
+    predicted = plus.predict(plus.state, plus.images[:20]).argmax(1)
+    assert labels.tolist() == [*plus.labels[:300], *predicted]
 
 
-def test_a_view_prepared_before_the_switch_is_converted(plus, shapes):
-    image = shapes.images[300]
-    view = plus.learner.prepare(plus.state, image)
-    late = jax.jit(plus.learner.prepare)(plus.after, view)
-    assert np.abs(np.asarray(to_bytes(late.pixels), int) - inverted(image)).max() <= 2
+def test_the_first_cameras_images_reach_the_third(plus):
+    old, new = inverted(plus.images[:8]), plus.images[:8, ..., ::-1]
+    images, _ = recalled(plus.switch(plus.overlapped(plus.after, old, new)))
+    assert np.abs(images - plus.images[np.r_[:300, :20, :8], ..., ::-1]).mean() < 1
+
+
+def test_without_pairs_a_switch_changes_nothing(plus):
+    chex.assert_trees_all_equal(plus.switch(plus.after), plus.after)
+
+
+def test_views_that_no_map_explains_are_learned_all_the_same(plus):
+    old, new, labels = plus.images[:150], inverted(plus.images[:150, ::-1]), plus.labels
+    state = plus.switch(plus.overlapped(plus.state, old, new, labels))
+    assert not state.mapped
+    np.testing.assert_array_equal(recalled(state)[0][:300], plus.images[:300])
+    before, after = (plus.accuracy(s, lambda x: inverted(x[:, ::-1])) for s in (plus.state, state))
+    assert after > before + 0.2
+
+
+def test_camera_numbers_go_round(plus):
+    state = plus.fresh
+    for t in range(CAMERAS + 3):
+        state = plus.switch(
+            plus.overlapped(state, plus.images[[t]], plus.images[[t]], [np.int32(0)])
+        )
+    assert state.lineage.camera == 3
+    np.testing.assert_array_equal(recalled(state)[0][::2], plus.images[4 : CAMERAS + 3])
+
+
+def test_a_label_that_comes_after_the_switch_is_learned_through_the_map(plus):
+    late = fj.delayed(plus.learner._replace(step=plus.step, overlap_step=plus.overlap_step), 2)
+    state = jax.jit(late.init)(jax.random.key(0))._replace(model=plus.overlap)
+    state, _ = late.step(state, plus.images[300], 6)
+    state = state._replace(model=plus.switch(state.model))
+    for image in inverted(plus.images[301:303]):
+        state, _ = late.step(state, image, 0)
+    images, labels = recalled(state.model)
+    assert labels[-1] == 6 and len(labels) == 321
+    assert np.abs(images[-1] - inverted(plus.images[300])).max() <= 2
+    view = plus.learner.prepare(plus.state, plus.images[300])
+    np.testing.assert_allclose(
+        jax.jit(plus.learner.predict)(plus.after, view),
+        plus.predict(plus.after, inverted(plus.images[300:]))[0],
+        atol=0.01,
+    )
+
+
+@pytest.fixture(scope="module")
+def child(plus):
+    """A second camera at 7 times the frame rate, after 8 pairs."""
+    state = plus.join(plus.state, 5)
+    for t in range(0, 56, 7):
+        state = plus.paired(state, inverted(plus.images[[t]]), plus.state, plus.images[[t]])
+        state = plus.train(inverted(plus.images[t : t + 7]), plus.labels[t : t + 7], state)
+    return state
+
+
+def test_pairs_hand_over_the_parents_learning_and_keep_the_cameras_own(plus, child):
+    assert plus.accuracy(child, inverted) >= plus.accuracy(plus.state) - 0.02
+    assert np.abs(recalled(child)[0] - inverted(plus.images[np.r_[:300, :56]])).max() <= 2
+
+
+def test_further_pairs_cause_a_rehearsal_only_if_the_map_has_changed(plus, child):
+    old = plus.images[60:116]
+    same = plus.paired(child, inverted(old), plus.state, old)
+    chex.assert_trees_all_equal(same.weights, child.weights)
+    other = plus.paired(child, old[..., ::-1], plus.state, old)
+    assert plus.accuracy(other, lambda x: x[..., ::-1]) > plus.accuracy(
+        child, lambda x: x[..., ::-1]
+    )
+
+
+def test_no_camera_is_changed_by_what_a_later_one_learns(plus, child):
+    images, labels = plus.images[300:320], plus.labels[300:320]
+    alone = plus.train(images, labels, plus.state)
+    beside = plus.train(images, labels, plus.state._replace(memory=child.memory))
+    chex.assert_trees_all_equal(beside.weights, alone.weights)
+    np.testing.assert_array_equal(
+        recalled(child._replace(memory=beside.memory))[0], recalled(child)[0]
+    )
+    twin = plus.join(beside, 6)
+    np.testing.assert_array_equal(recalled(twin)[0], plus.images[:320])
+    np.testing.assert_array_equal(
+        plus.predict(twin, plus.images[300:]), plus.predict(alone, plus.images[300:])
+    )
+
+
+def test_a_tie_replaces_what_was_inherited_from_another_camera(plus, child):
+    third = plus.paired(plus.join(child, 6), plus.images[:8], plus.state, plus.images[:8])
+    assert np.abs(recalled(third)[0] - plus.images[:300]).max() <= 2
+
+
+def test_a_joined_state_has_buffers_of_its_own(plus):
+    def buffers(state):
+        return {x.unsafe_buffer_pointer() for x in jax.tree.leaves(state._replace(memory=None))}
+
+    assert not buffers(plus.learner.cameras.join(plus.state, np.int32(1))) & buffers(plus.state)
+
+
+def test_a_correction_replaces_the_label_for_every_camera_that_recalls_it(plus, child):
+    parent, image, wrong = plus.state._replace(memory=child.memory), plus.images[7], plus.labels[7]
+    fixed = plus.relabel(parent, image, wrong, np.int32(6))
+    assert recalled(fixed)[1].tolist() == [*plus.labels[:7], 6, *plus.labels[8:300]]
+    assert (fixed.classes, child.classes) == (7, 6)
+    assert plus.step(child._replace(memory=fixed.memory), image, wrong)[0].classes == 7
+    removed = plus.relabel(parent, image, wrong, NONE)
+    assert recalled(removed)[1].tolist() == np.delete(plus.labels[:300], 7).tolist()
+    absent = plus.relabel(parent, plus.images[300], wrong, np.int32(6))
+    chex.assert_trees_all_close(
+        absent, plus.step(parent, plus.images[300], np.int32(6))[0], atol=1e-5
+    )
 
 
 def test_classes_that_mirror_each_other_are_learned(plus):

@@ -1,0 +1,1 @@
+"""Opening what earlier releases stored."""

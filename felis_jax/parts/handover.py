@@ -1,0 +1,87 @@
+"""The state of FELIS+, and what a new camera takes over from its parent through their pairs."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from felis_jax.core.trees import where
+from felis_jax.maps.convolutional import CameraMap, Fit, convert, fit_camera_map
+from felis_jax.maps.pairs import Pairs
+from felis_jax.maps.regression import RIDGE, interior, moment, shares
+from felis_jax.nets.whitened import retarget
+from felis_jax.parts.archive import Archive
+from felis_jax.parts.lineage import Lineage, map_from, tied
+from felis_jax.parts.replay import Weights
+
+__all__ = ["FEWEST_PAIRS", "PAIRS", "PlusState", "hand_over", "noise_key"]
+
+PAIRS, FEWEST_PAIRS = 64, 8
+_MOST_UNEXPLAINED = 0.5
+_OUTDATED = 2.0  # a map is, once its squared error is this many times that of a fresh one
+
+
+class PlusState(NamedTuple):
+    """One camera's model, and the memory, which cameras share."""
+
+    weights: Weights
+    memory: Archive
+    lineage: Lineage
+    pairs: Pairs
+    mapped: Array  # whether it has been handed its parent's learning through a map
+    alpha: Array  # [2], for the two averages
+    learning_rate: Array
+    classes: Array  # how many classes take part
+
+
+def noise_key(state: PlusState) -> Array:
+    """For the noise of conversions outside a training step."""
+    return jax.random.fold_in(jax.random.wrap_key_data(state.weights.key), 2)
+
+
+def _error(camera_map: CameraMap, old: Array, new: Array, used: Array, key: Array) -> Array:
+    quiet = camera_map._replace(noise=0 * camera_map.noise)
+    errors = interior(new - jax.vmap(convert, (None, 0, None))(quiet, old, key))
+    return jnp.trace(moment(errors, errors, shares(used))) + RIDGE
+
+
+def _carried(weights: Weights, fit: Fit, new: Array, used: Array, whiten: bool) -> Weights:
+    variables, short, long = (
+        retarget(v, fit.backward, new, used, whiten) for v in (weights.variables, *weights.averages)
+    )
+    return weights._replace(variables=variables, averages=(short, long))
+
+
+def hand_over(
+    state: PlusState, parent: PlusState, due: Array, adopt: Array, whiten: bool
+) -> tuple[PlusState, Array]:
+    """If `due` and the pairs bear out a map, tie the camera to its parent through it.
+
+    Also tells whether the map is news: the first, or much better than the last. The camera should
+    then rehearse, and with `adopt` it has been given the parent's weights to start from.
+    """
+    memory, pairs = state.memory, state.pairs
+    parents_map = map_from(state.lineage, parent.lineage.camera)
+
+    def attempt(_: Array, carry: tuple[Weights, Lineage, Array]) -> tuple[Weights, Lineage, Array]:
+        weights, lineage, _ = carry
+        old, new = (x.reshape(-1, *memory.images.shape[1:]) for x in (pairs.old, pairs.new))
+        used, key = jnp.arange(PAIRS) < pairs.seen, jax.random.wrap_key_data(weights.key)
+        fit = fit_camera_map(old, new, used)
+        sound = fit.unexplained < _MOST_UNEXPLAINED
+        last, fresh = (_error(m, old, new, used, key) for m in (parents_map, fit.map))
+        news = sound & (~state.mapped | (last > _OUTDATED * fresh))
+        carried = _carried(parent.weights, fit, new, used, whiten)._replace(key=weights.key)
+        lineage = where(sound, tied(lineage, parent.lineage, fit, memory, key), lineage)
+        return where(news & adopt, carried, weights), lineage, news
+
+    # Unlike a `cond`, a loop of no turns copies nothing, and is skipped under `vmap` too.
+    start = (state.weights, state.lineage, jnp.array(False))
+    weights, lineage, news = jax.lax.fori_loop(0, due.astype(jnp.int32), attempt, start)
+    return state._replace(
+        weights=weights,
+        lineage=lineage,
+        mapped=state.mapped | news,
+        classes=jnp.where(news, jnp.maximum(state.classes, parent.classes), state.classes),
+    ), news
