@@ -1,5 +1,6 @@
 from . import streams
-from .app.classifier import Classifier, Prediction
+from .app.classifier import Classifier
+from .app.model.sighting import Prediction
 from .app.sources.images import read_image
 from .core.checks import UNLABELLED
 from .core.errors import InputError

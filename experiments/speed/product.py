@@ -80,7 +80,7 @@ def python_loop(
 
 def classifier_loop(width: int, images: np.ndarray, labels: np.ndarray) -> Contender:
     """`Classifier.learn`, which is what `felis learn` calls."""
-    model, rounds = Classifier(width=width), list(zip(images[0], labels[0], strict=True))
+    model, rounds = Classifier("ern-lrm", width=width), list(zip(images[0], labels[0], strict=True))
     return Contender(lambda: [model.learn(x, str(y)) for x, y in rounds], len(rounds))
 
 

@@ -1,202 +1,215 @@
 """A learner with its state, class names and cameras, fed one frame at a time."""
 
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from functools import lru_cache
-from inspect import signature
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import xxhash
 
-from felis_jax.app.tracker import CameraTracker, Switch
-from felis_jax.core.checks import UNLABELLED, check_image, check_pixels
+from felis_jax.app.allocator import keep_freed_memory
+from felis_jax.app.migrations import format1
+from felis_jax.app.model import saving, storage
+from felis_jax.app.model.cameras import Camera, Roster
+from felis_jax.app.model.classes import Classes
+from felis_jax.app.model.handover import Verdict, judge
+from felis_jax.app.model.programs import BATCH
+from felis_jax.app.model.recipe import Recipe, recipe_for
+from felis_jax.app.model.record import Origin
+from felis_jax.app.model.rounds import Model, Outcome
+from felis_jax.app.model.sighting import Prediction, Sighting
+from felis_jax.app.sources.arrays import as_frame
+from felis_jax.app.sources.crop import Crop
+from felis_jax.app.sources.media import content, decode
+from felis_jax.app.sources.rows import parse_shot
 from felis_jax.core.errors import require
-from felis_jax.core.inputs import View
 from felis_jax.core.learner import Learner, State
-from felis_jax.methods.registry import method_named
-from felis_jax.parts.delayed import delayed
-from felis_jax.running.checkpoints import Checkpoints
 
-__all__ = ["MAX_CLASSES", "MAX_DELAY", "Classifier", "Outcome", "Prediction"]
+__all__ = ["Classifier", "holds_model"]
 
-MAX_CLASSES, MAX_DELAY = 1000, 100_000
-_CAPACITIES = (16, 128, MAX_CLASSES)  # few steps, since each compiles the learner again
+_UNNAMED = "camera"
 
 
-class Prediction(NamedTuple):
-    """A class name, or None while no class is known, and its probability."""
-
-    label: str | None
-    confidence: float
-    ticket: View | None = None  # from `predict`: what `teach` needs when the label comes
-
-
-class Outcome(NamedTuple):
-    """What one round of `learn` did."""
-
-    prediction: Prediction  # made before the label was used
-    camera: str  # whose image was predicted
-    switches: list[Switch]
-
-
-class _Programs(NamedTuple):
-    learner: Learner
-    init: Callable[..., State]
-    prepare: Callable[..., View]  # apart, so that a new resolution does not compile the network
-    predict: Callable[..., jax.Array]
-    steps: list[Callable[..., Any]]  # for one camera, and for two
-    switch: Callable[[State], State]
-
-
-@lru_cache(maxsize=8)
-def _compile(recipe: str, capacity: int) -> _Programs:
-    options = json.loads(recipe)
-    method, delay = options.pop("method"), options.pop("delay")
-    learner = delayed(method_named(method).factory(capacity, open_classes=True, **options), delay)
-    return _Programs(
-        learner,
-        jax.jit(learner.init),
-        jax.jit(learner.prepare),
-        jax.jit(learner.predict),
-        [jax.jit(learner.step, donate_argnums=0), jax.jit(learner.overlap_step, donate_argnums=0)],
-        jax.jit(learner.switch),
-    )
-
-
-def _checked(image: Any) -> np.ndarray:
-    pixels = np.asarray(image)
-    check_image(pixels.shape, pixels.dtype)
-    check_pixels(pixels)
-    require(np.isfinite(pixels).all(), "an image has pixels that are not finite")
-    return pixels
-
-
-def _padded(array: jax.Array, like: jax.ShapeDtypeStruct) -> jax.Array:
-    if array.shape == like.shape:
-        return array
-    return jnp.pad(array, [(0, n - m) for n, m in zip(like.shape, array.shape, strict=True)])
+def holds_model(folder: Path) -> bool:
+    """Whether a model of any format is saved there."""
+    return (folder / storage.FILE).exists() or format1.latest_step(folder) is not None
 
 
 class Classifier:
     """Learns named classes, which may first appear at any time, from named cameras.
 
     `options` go to the method's factory, and must be values that JSON can hold. With `delay`,
-    each label is learned that many rounds late.
+    each label is learned that many rounds late. An image is an array, or the path of a file.
     """
 
-    def __init__(self, method: str = "ern-lrm", *, seed: int = 0, delay: int = 0, **options: Any):
-        keywords = signature(method_named(method).factory).parameters
-        require("width" in keywords or "width" not in options, f"{method} has no width")
-        require(delay <= MAX_DELAY, f"a delay of {delay} is past the limit of {MAX_DELAY:,}")
-        require(0 <= seed < 2**32, f"the seed must be in 0..2**32 - 1, got {seed}")
-        self.recipe = {"method": method, "seed": seed, "delay": delay, **options}
-        self.classes: dict[str, int] = {}
-        self.rounds = 0
-        self.notes: dict[str, Any] = {}  # the caller's own; saved with the model
-        self._tracker, self._switched = CameraTracker(), False
-        self._programs = self._programs_for(_CAPACITIES[0])
-        self.state = self._programs.init(jax.random.key(seed))
+    def __init__(self, method: str | None = None, *, seed: int = 0, delay: int = 0, **options: Any):
+        keep_freed_memory()
+        self.model = Model(recipe_for(method, seed, delay, options), Classes(), Roster())
+        self.model.models.put(0, self.model.models.programs.init(jax.random.key(seed)))
+        self._whole = True
+
+    @property
+    def recipe(self) -> Recipe:
+        """The method and all its settings."""
+        return self.model.recipe
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Each class's index in the learner's probabilities."""
+        return self.model.classes.present
+
+    @property
+    def cameras(self) -> dict[str, Camera]:
+        """By name, in order of appearance."""
+        return self.model.roster.cameras
+
+    @property
+    def latest(self) -> str | None:
+        """The camera of the latest round; in an overlap, the old one."""
+        return self.model.roster.latest
+
+    @property
+    def rounds(self) -> int:
+        """How many rows the model has seen."""
+        return self.model.rounds
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """The caller's own; saved with the model."""
+        return self.model.notes
 
     @property
     def learner(self) -> Learner:
-        """The pure functions that go with `state`. Classes past `len(classes)` are spare."""
-        return self._programs.learner
+        """The pure functions that go with `state`. It has room for more classes than there are."""
+        return self.model.models.programs.learner
 
-    def predict(self, image: Any) -> Prediction:
-        """Label an image of the camera in use, and change nothing."""
-        view = self._programs.prepare(self.state, _checked(image))
-        probs = self._programs.predict(self.state, view)
-        return self._named(probs, len(self.classes))._replace(ticket=view)
+    @property
+    def state(self) -> State:
+        """The latest camera's. Learning overwrites it."""
+        return self.model.models.state(self.cameras[self.latest].number if self.latest else 0)
 
-    def teach(self, prediction: Prediction, label: str) -> None:
-        """Learn the label of an earlier `predict`, however late, even across a switch."""
-        require(prediction.ticket is not None, "only the result of predict() can be taught")
-        index = self._index(label)
-        self.state, _ = self._programs.steps[0](self.state, prediction.ticket, index)
+    def verdicts(self) -> list[Verdict]:
+        """For each two cameras that have overlapped, whether the new one can take over."""
+        return [judge(one, self.model.record.db) for one in self.model.roster.handovers.values()]
+
+    def set_crop(self, camera: str, crop: Iterable[int]) -> None:
+        """Show the model only this part of a camera's frames: left, top, width and height."""
+        crops, crop = self.model.roster.crops, Crop(*map(int, crop))
+        require(
+            camera not in self.cameras or crops.get(camera) == crop,
+            f"the crop of {camera!r} cannot change once it is learned; give the camera a new name",
+        )
+        crops[camera] = crop
+
+    def predict(self, image: Any, camera: str | None = None) -> Prediction:
+        """Label an image, and change nothing."""
+        one = self._sighting(image, self._chosen(camera))
+        self.model.look([one], 1, calibrate=False)
+        return self.model.predict(one)
+
+    def predict_many(self, images: Iterable[Any], camera: str | None = None) -> list[Prediction]:
+        """The same for several images of one camera, which is faster with a backbone."""
+        camera = self._chosen(camera)
+        return list(self.predict_seen(self._sighting(image, camera) for image in images))
+
+    def predict_seen(self, seen: Iterable[Sighting]) -> Iterator[Prediction]:
+        """The same for images that are already decoded, a few at a time."""
+        seen = iter(seen)
+        while some := list(islice(seen, BATCH)):
+            self.model.look(some, BATCH, calibrate=False)
+            yield from map(self.model.predict, some)
 
     def learn(self, images: Any, label: str | None = None) -> Outcome:
-        """One round: predict, then learn. `images` is an image, or one or two by camera name.
+        """One round: predict, then learn. `images` is an image, or several by camera name.
 
-        Without a label, an overlap round still aligns the cameras.
+        Without a label, an overlap round still ties the cameras.
         """
         if not isinstance(images, Mapping):
-            images = {self._tracker.current or "camera": images}
-        require(1 <= len(images) <= 2, f"a round has one or two cameras, got {list(images)}")
-        require(all(isinstance(n, str) and n for n in images), "a camera's name must be text")
-        pixels = {camera: _checked(image) for camera, image in images.items()}
-        known, index = len(self.classes), self._index(label)
-        cameras, switches = self._tracker.see(list(pixels))
-        for _ in switches:
-            self.state, self._switched = self._programs.switch(self.state), True
-        views = [self._programs.prepare(self.state, pixels[camera]) for camera in cameras]
-        self.state, info = self._programs.steps[len(views) - 1](self.state, *views, index)
-        self.rounds += 1
-        return Outcome(self._named(info.probs, known), cameras[0], switches)
+            images = {self.latest or _UNNAMED: images}
+        require(images, "a round needs an image")
+        self.model.roster.check(images)
+        self.model.classes.check([label])
+        seen = [self._sighting(image, camera) for camera, image in images.items()]
+        self.model.look(seen, 1, calibrate=True)
+        return self.model.learn(seen, label, Origin())
+
+    def teach(self, prediction: Prediction, label: str) -> None:
+        """Give an earlier prediction its label, however late. A second label corrects the first."""
+        one = prediction.ticket
+        one.camera = one.camera or next(iter(self.cameras), _UNNAMED)
+        if one.row and self.model.entry(one):
+            self.model.revise(one.row, [one, *one.beside], label)
+        else:
+            self.model.learn([one], label, Origin(), prediction)
+            self.model.roster.calibrate(one.camera, one.frame)
+
+    def relabel(self, image: Any, label: str, camera: str | None = None) -> None:
+        """Give a late or a corrected label to each row that has shown this very image.
+
+        In place of one image, it takes those of an overlap row by camera name.
+        """
+        self.model.classes.check([label])
+        images = image if isinstance(image, Mapping) else {camera: image}
+        rows: dict[int, list[Sighting]] = {}
+        for name, each in images.items():
+            entries = self.model.record.showing(_content(each), name)
+            require(entries, "this model has not seen that image; learn() takes new ones")
+            for entry in entries:
+                one = self._sighting(each, entry.camera)
+                one.row = entry.row
+                rows.setdefault(entry.row, []).append(one)
+        for row, seen in rows.items():
+            self.model.look(seen, 1, calibrate=False)
+            self.model.revise(row, seen, label)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Store everything. A kill during the save leaves the model that was there before."""
-        checkpoints = Checkpoints(folder)
-        require(overwrite or not checkpoints.exists, f"{folder} holds a model; pass overwrite=True")
-        notes = {
-            "recipe": self.recipe,
-            "classes": list(self.classes),
-            "rounds": self.rounds,
-            "notes": self.notes,
-            "cameras": asdict(self._tracker),
-            "switched": self._switched,
-        }
-        checkpoints.save(self.state, notes)
+        require(self._whole, "a model that was loaded without its record cannot be saved")
+        taken = holds_model(Path(folder))
+        require(overwrite or not taken, f"{folder} holds a model; pass overwrite=True")
+        saving.save(self.model, Path(folder))
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        """A saved classifier, which carries on exactly as the original would."""
-        checkpoints = Checkpoints(folder)
-        notes = checkpoints.notes()
-        self = cls(**notes["recipe"])
-        self.classes = {name: index for index, name in enumerate(notes["classes"])}
-        self.rounds, self.notes = notes["rounds"], notes["notes"]
-        self._tracker = CameraTracker(**notes["cameras"])
-        self._make_room(len(self.classes))
-        self._switched = notes["switched"]
-        self.state = checkpoints.restore(self._layout())
+    def load(
+        cls, folder: str | Path, *, backbone: str | Path | None = None, record: bool = True
+    ) -> Self:
+        """A saved classifier, which carries on exactly as the original would.
+
+        `backbone` is another place for the same weights. A model that only predicts loads
+        sooner without its `record`.
+        """
+        keep_freed_memory()
+        self, folder = cls.__new__(cls), Path(folder)
+        if not (folder / storage.FILE).exists() and (step := format1.latest_step(folder)):
+            self.model = format1.load(step)
+        else:
+            self.model = saving.load(folder, backbone, record)
+        self._whole = record
         return self
 
-    def _named(self, probs: jax.Array, known: int) -> Prediction:
-        host = np.asarray(probs)
-        require(np.isfinite(host).all(), f"the model diverged by round {self.rounds}")
-        if not known:
-            return Prediction(None, 0.0)
-        best = int(host[:known].argmax())
-        return Prediction(list(self.classes)[best], float(host[best]))
+    def _chosen(self, camera: str | None) -> str:
+        """The camera that is meant. Before there is any, it is "": the first that comes."""
+        if camera is not None:
+            self.model.roster.check([camera])
+            return camera
+        if len(self.cameras) > 1:
+            warnings.warn(f"no camera is named, so the latest is used: {self.latest}", stacklevel=3)
+        return self.latest or ""
 
-    def _index(self, label: str | None) -> np.int32:
-        if label is None:
-            return np.int32(UNLABELLED)
-        require(isinstance(label, str) and label, f"a label is text, or None; got {label!r}")
-        if label not in self.classes:
-            self._make_room(len(self.classes) + 1)
-            self.classes[label] = len(self.classes)
-        return np.int32(self.classes[label])
+    def _sighting(self, image: Any, camera: str) -> Sighting:
+        size, roster = self.model.size, self.model.roster
+        crop = roster.crops.get(camera or _UNNAMED)
+        if isinstance(image, str | Path):
+            shot = parse_shot(str(image), Path.cwd())
+            return Sighting(camera, content(shot), decode(shot, size, crop), str(shot))
+        frame = as_frame(image, size, crop, roster.measuring(camera))
+        return Sighting(camera, _content(image), frame)
 
-    def _programs_for(self, capacity: int) -> _Programs:
-        recipe = {name: value for name, value in self.recipe.items() if name != "seed"}
-        return _compile(json.dumps(recipe), capacity)
 
-    def _layout(self) -> State:
-        """The shapes of a state in the present one's structure, at the present capacity."""
-        shapes = jax.eval_shape(self._programs.init, jax.random.key(0))
-        shapes = jax.eval_shape(self._programs.switch, shapes) if self._switched else shapes
-        here = jax.tree.leaves(self.state)[0].sharding
-        return jax.tree.map(lambda x: x.update(sharding=here), shapes)
-
-    def _make_room(self, classes: int) -> None:
-        """Widen the heads with zeros, which is how an unused class stands in them anyway."""
-        require(classes <= MAX_CLASSES, f"there are more than {MAX_CLASSES:,} classes")
-        if classes > self.learner.num_classes:
-            capacity = min(c for c in _CAPACITIES if c >= classes)
-            self._programs = self._programs_for(capacity)
-            self.state = jax.tree.map(_padded, self.state, self._layout())
+def _content(image: Any) -> bytes:
+    if isinstance(image, str | Path):
+        return content(parse_shot(str(image)))
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(image).view(np.uint8).data)

@@ -15,9 +15,9 @@ from felis_jax.parts.replayed import replayed
 from felis_jax.parts.training import Options, Training
 from felis_jax.parts.wrapping import holds_model, wrap
 
-__all__ = ["nogd", "nogd_replay"]
+__all__ = ["REPLAY_RATES", "nogd", "nogd_replay"]
 
-_REPLAY_RATES: Options = {"learning_rate": 0.02, "learning_rate_after": 0.02}
+REPLAY_RATES: Options = {"learning_rate": 0.02, "learning_rate_after": 0.02}
 
 
 @holds_model
@@ -67,7 +67,7 @@ def nogd_replay(
     num_classes: int, *, width: int = 64, memory: int = Replay.memory, **options: Unpack[Options]
 ) -> Learner:
     """NOGD's network and SGD, with the replay, augmentation and averaging of FELIS+."""
-    options = _REPLAY_RATES | options
+    options = REPLAY_RATES | options
     gain = Training(**options).head_gain(num_classes)
     network = _Nested(ERN(num_classes, gain, width, last_head_only=True))
     return replayed(

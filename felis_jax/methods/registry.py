@@ -8,11 +8,12 @@ from felis_jax.core.errors import require
 from felis_jax.core.learner import Learner
 from felis_jax.methods.ern import ern, ern_lm
 from felis_jax.methods.ern_lrm import ern_lrm
-from felis_jax.methods.felis_plus import felis_plus
+from felis_jax.methods.felis_plus import DEFAULTS, felis_plus
 from felis_jax.methods.felis_pretrained import felis_pretrained
 from felis_jax.methods.fesl import fesl_c, fesl_c_variant, fesl_s
-from felis_jax.methods.nogd import nogd, nogd_replay
+from felis_jax.methods.nogd import REPLAY_RATES, nogd, nogd_replay
 from felis_jax.methods.odl import odl
+from felis_jax.parts.training import Options
 
 __all__ = ["METHODS", "Method", "method_named"]
 
@@ -27,6 +28,7 @@ class Method(NamedTuple):
     trunk: str | None = None  # a method that computes the same until the first overlap
     cost: float = 1.0  # roughly, a round's time in rounds of ERN; for estimates of the time left
     replays: bool = False  # it keeps past images, which none of the paper's does
+    options: Options | None = None  # its own defaults for the keywords that all factories take
     revision: int = 1  # raise it when what the method computes changes; its cells are run again
     pretrained: bool = False  # it has seen other images before, and sets its own input size
 
@@ -54,9 +56,11 @@ METHODS = {
     ),
     "nogd-restart": Method("NOGD, restarted", partial(nogd, restart=True), _NETWORK, trunk="nogd"),
     "odl-20": Method("ODL, 20 layers", partial(odl, depth=20), cost=0.04),
-    "felis-plus": Method("FELIS+", felis_plus, _REPLAY, replays=True, revision=2),
+    "felis-plus": Method("FELIS+", felis_plus, _REPLAY, replays=True, options=DEFAULTS, revision=2),
     "felis-pretrained": Method("FELIS, pretrained", felis_pretrained, pretrained=True),
-    "nogd-replay": Method("NOGD with replay", nogd_replay, _REPLAY, cost=8.0, replays=True),
+    "nogd-replay": Method(
+        "NOGD with replay", nogd_replay, _REPLAY, cost=8.0, replays=True, options=REPLAY_RATES
+    ),
 }
 
 

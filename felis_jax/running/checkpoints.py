@@ -4,17 +4,21 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from felis_jax.core.errors import InputError, require
 
-__all__ = ["FORMAT_VERSION", "Checkpoints"]
+__all__ = ["FORMAT_VERSION", "Checkpoints", "by_name"]
 
 FORMAT_VERSION = 1
 
 
-def _by_name(tree: Any) -> dict[str, Any]:
+def by_name(tree: Any, prefix: str = "") -> dict[str, Any]:
+    """A tree's arrays under the names that they are stored by."""
     leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in leaves}
+    return {
+        prefix + jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in leaves
+    }
 
 
 class Checkpoints:
@@ -38,7 +42,7 @@ class Checkpoints:
         """Store arrays, and notes that JSON can hold."""
         self._folder.mkdir(parents=True, exist_ok=True)
         items = self._args.Composite(
-            arrays=self._args.StandardSave(_by_name(tree)),
+            arrays=self._args.StandardSave(by_name(tree)),
             notes=self._args.JsonSave({"format_version": FORMAT_VERSION, **notes}),
         )
         self._manager.save((self._manager.latest_step() or 0) + 1, args=items)
@@ -54,9 +58,14 @@ class Checkpoints:
 
     def restore(self, like: Any) -> Any:
         """The stored arrays, in the structure, shapes and placement of `like`."""
-        names = _by_name(like)
+        names = by_name(like)
         stored = self._restore("arrays", self._args.StandardRestore(names))
         return jax.tree.unflatten(jax.tree.structure(like), [stored[name] for name in names])
+
+    def arrays(self) -> dict[str, Any]:
+        """The stored arrays by name, on the host."""
+        stored = self._manager.item_metadata(self._manager.latest_step())["arrays"].tree
+        return self.restore({name: np.empty(x.shape, x.dtype) for name, x in stored.items()})
 
     def _restore(self, item: str, how: Any) -> Any:
         require(self.exists, f"there is no saved model in {self._folder}")

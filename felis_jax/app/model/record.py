@@ -53,13 +53,13 @@ class Entry(NamedTuple):
     row: int
     place: int
     camera: str
-    content: bytes | None
-    path: str | None
-    prediction: str | None
-    confidence: float | None
-    unfamiliar: bool | None
-    taught: str | None
-    setting: str | None
+    content: bytes | None = None
+    path: str | None = None
+    prediction: str | None = None
+    confidence: float | None = None
+    unfamiliar: bool | None = None
+    taught: str | None = None
+    setting: str | None = None
 
 
 @contextmanager

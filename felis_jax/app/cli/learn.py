@@ -1,0 +1,79 @@
+"""`felis learn` and `felis label`, the two commands that change a run."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from felis_jax.app import run
+from felis_jax.app.classifier import Classifier, holds_model
+from felis_jax.app.reports.run import write_reports
+from felis_jax.app.sources.inputs import open_source
+from felis_jax.app.sources.labels import check_case, read_labels
+from felis_jax.app.sources.rows import Source, Tally
+from felis_jax.core.errors import require
+
+__all__ = ["label", "learn"]
+
+_FIXED = ("method", "width", "delay", "seed")
+
+
+def _say(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        print(sentence, file=sys.stderr)
+
+
+def _classifier(args: Namespace, folder: Path) -> Classifier:
+    """The run's saved model, or a new one."""
+    given = {name: getattr(args, name) for name in _FIXED if getattr(args, name) is not None}
+    if holds_model(folder / run.MODEL):
+        saved = run.load_run(folder, args.backbone)
+        if args.resume or saved.rounds:
+            for name, value in given.items():
+                stored = saved.recipe.get(name, "nothing")
+                require(value == stored, f"{folder} has {stored} for --{name}, which cannot change")
+            return saved
+    if args.backbone:
+        given["backbone"] = args.backbone
+    return Classifier(**given)
+
+
+def _source(args: Namespace, classifier: Classifier) -> Source:
+    latest_last = sorted(classifier.cameras, key=lambda name: name == classifier.latest)
+    source = open_source(args, classifier.recipe["seed"], latest_last)
+    if not args.keep_case:
+        check_case(source.labels, source.name, classifier.classes)
+    return source
+
+
+def learn(args: Namespace) -> None:
+    """Start a run or carry one on. The command that started it also carries it on."""
+    folder = args.out or args.resume
+    if args.out:
+        run.check_unused(folder)
+    else:
+        require(holds_model(folder / run.MODEL), f"there is no saved model in {folder}; use --out")
+    with run.writing(folder):
+        classifier = _classifier(args, folder)
+        source = _source(args, classifier)
+        require(
+            args.resume or list(classifier.model.inputs)[:1] in ([], [source.name]),
+            f"{folder} is not empty; carry on with --resume {folder}, or choose another --out",
+        )
+        _say(source.notes)
+        _say(run.learn(folder, classifier, source, args.save_seconds))
+        print(write_reports(folder), end="")
+
+
+def label(args: Namespace) -> None:
+    """Apply late or corrected labels."""
+    require(holds_model(args.run / run.MODEL), f"there is no saved model in {args.run}")
+    with run.writing(args.run):
+        tally = Tally()
+        lines = list(read_labels(args.labels, args.encoding, tally))
+        classifier, name = run.load_run(args.run, args.backbone), str(args.labels.resolve())
+        if not args.keep_case:
+            check_case((line.label for line in lines if line.label), name, classifier.classes)
+        _say(tally.sentences())
+        _say(run.label(args.run, classifier, name, lines, args.save_seconds))
+        print(write_reports(args.run), end="")
