@@ -14,7 +14,7 @@ __all__ = ["label_tasks"]
 
 
 def _still_there(entry: Entry, listed: dict[bytes, Shot]) -> Shot | None:
-    """A recorded image's file: the one in the list, or else the one it had, if that is unchanged."""
+    """A recorded image's file: the one in the list, or else its own if that is unchanged."""
     if entry.content in listed:
         return listed[entry.content]
     try:
@@ -57,7 +57,8 @@ def label_tasks(model: Model, feeder: Feeder, lines: Iterable[Labelled]) -> list
             recorded or camera or len(model.roster.cameras) <= 1,
             f"{origin}: the run has not seen {shot}; say whose it is in a column named camera",
         )
-        for key in recorded or [(name, digest)]:
+        keys: list[int | tuple[str, bytes]] = [*recorded] or [(name, digest)]
+        for key in keys:
             other = wanted.setdefault(key, row)
             require(other.label == label, f"{other.origin} and {origin} give one scene two labels")
     tasks = [

@@ -23,7 +23,8 @@ class Matcher:
         self._db.executescript(
             """
             DROP TABLE IF EXISTS temp.unmatched;
-            CREATE TEMP TABLE unmatched (kind, key, row, PRIMARY KEY (kind, key, row)) WITHOUT ROWID;
+            CREATE TEMP TABLE unmatched (kind, key, row, PRIMARY KEY (kind, key, row))
+                WITHOUT ROWID;
             CREATE INDEX temp.by_row ON unmatched (row);
             """
         )

@@ -54,7 +54,8 @@ def load(step: Path) -> Model:
     classes = Classes(names, dict.fromkeys(names, 1))
     model = Model(recipe_for(method, seed, delay, settings), classes, Roster(), notes["rounds"])
     model.notes = notes["notes"]
-    if camera := notes["cameras"]["current"] or ("camera" if delay else None):
+    camera = notes["cameras"]["current"] or "camera"
+    if model.rounds or delay:
         model.roster.add(camera, None).labelled = model.rounds
         model.roster.switches([camera])
     if delay:

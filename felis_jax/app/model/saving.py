@@ -63,7 +63,7 @@ def load(folder: Path, backbone: str | Path | None, record: bool) -> Model:
             require(
                 found["digest"] == wanted["digest"],
                 f"the model in {folder} was taught on the weights of {wanted['backbone']} with "
-                f"digest {wanted['digest']}, and those of {found['backbone']} have {found['digest']}",
+                f"digest {wanted['digest']}; those of {found['backbone']} have {found['digest']}",
             )
         model.inputs, model.notes = notes["inputs"], notes["notes"]
         model.models.restore(notes["models"], saved.arrays)
