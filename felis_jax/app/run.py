@@ -100,7 +100,7 @@ def learn(folder: Path, classifier: Classifier, source: Source, seconds: float) 
     model.roster.check(source.cameras)
     run1.bind_where_found(model)
     run1.bind(model, source)
-    model.inputs.setdefault(source.name, {})["notes"] = source.notes
+    model.inputs.setdefault(source.name, {})
     feeder = Feeder(model, source.name)
     with tqdm(source, total=source.count, unit=" rows", mininterval=1) as rows:
         _feed(folder, classifier, feeder, feeder.tasks(rows), source.count, seconds)

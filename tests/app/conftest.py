@@ -25,7 +25,7 @@ def site(tmp_path, monkeypatch, shapes):
 @pytest.fixture
 def no_reports(monkeypatch):
     """For tests of the record, which run the command many times."""
-    monkeypatch.setattr(learn, "write_reports", lambda folder: "")
+    monkeypatch.setattr(learn, "write_reports", lambda *_: "")
 
 
 @pytest.fixture(scope="session")

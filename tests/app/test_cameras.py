@@ -37,7 +37,9 @@ def state_of(model, camera):
     return jax.device_get(model.model.models.state(model.cameras[camera].number))
 
 
-@given(st.lists(st.tuples(st.sets(st.sampled_from("abcd"), min_size=1), st.booleans()), max_size=25))
+@given(
+    st.lists(st.tuples(st.sets(st.sampled_from("abcd"), min_size=1), st.booleans()), max_size=25)
+)
 def test_any_schedule_against_a_plain_model(schedule):
     """The first camera is a lone learner of its own frames; a camera that is absent stands still."""
     model = taught(1)
@@ -121,7 +123,12 @@ def test_switches_are_reported(rounds, expected):
     [
         (lambda t: SHAPES.images[t], True, "accuracy", "ready"),
         (lambda t: SHAPES.images[t], False, "agreement", "ready"),
-        (lambda t: SHAPES.images[t].mean(axis=2, keepdims=True) / 255, False, "agreement", "not ready"),
+        (
+            lambda t: SHAPES.images[t].mean(axis=2, keepdims=True) / 255,
+            False,
+            "agreement",
+            "not ready",
+        ),
         (lambda t: SHAPES.images[t + 200], True, "accuracy", "pairs unrelated"),
     ],
 )

@@ -184,7 +184,10 @@ def test_a_reader_always_sees_a_whole_model(shapes, tmp_path):
     (writer := threading.Thread(target=write)).start()
     while writer.is_alive():
         loaded = fj.Classifier.load(tmp_path)
-        assert loaded.model.record.db.execute("SELECT count() FROM rows").fetchone()[0] == loaded.rounds
+        assert (
+            loaded.model.record.db.execute("SELECT count() FROM rows").fetchone()[0]
+            == loaded.rounds
+        )
     assert fj.Classifier.load(tmp_path).rounds == 25
 
 

@@ -16,7 +16,9 @@ from felis_jax.app.model import storage
 
 pytestmark = pytest.mark.usefixtures("site", "no_reports")
 ROWS = [[f"class {t % 3}", f"a{t}.png", f"b{t}.png" if t >= 12 else "", ""] for t in range(20)]
-RECORD = "SELECT row, label, camera, prediction, confidence, taught FROM rows JOIN images USING (row)"
+RECORD = (
+    "SELECT row, label, camera, prediction, confidence, taught FROM rows JOIN images USING (row)"
+)
 
 
 class Killed(BaseException):
@@ -33,9 +35,9 @@ def edit(rows, rng):
     elif kind == 2:
         rows.append(rows[at])
     else:
-        cameras, scene = rng.choice(["a", "b", "ab", "abc"]), rng.integers(30)
-        scene = 3 * scene + ["a", "b", "ab", "abc"].index(cameras) % 3 if cameras != "abc" else 89
-        rows.insert(at, (rng.choice(["", "class 0", "class 1"]), (str(cameras), int(scene))))
+        scene = int(rng.integers(40))
+        cameras = ["a", "b", "ab", "abc"][scene % 4]
+        rows.insert(at, (str(rng.choice(["", "class 0", "class 1"])), (cameras, scene)))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -133,7 +135,9 @@ def test_labels_score_the_prediction_of_the_time_and_outlast_the_old_log(felis, 
     assert query("run", "SELECT label FROM rows WHERE row > 18") == [("late",), ("class 1",)]
     assert query("run", "SELECT taught FROM images WHERE row = 19") == [("late",)] * 2
     assert "typo" not in run.load_run(Path("run")).classes
-    felis("label", "run", write_csv("new.csv", [["a70.png", "x", "a"]], ["image", "label", "camera"]))
+    felis(
+        "label", "run", write_csv("new.csv", [["a70.png", "x", "a"]], ["image", "label", "camera"])
+    )
     assert query("run", "SELECT max(row) FROM rows") == [(21,)]
 
 
@@ -174,7 +178,9 @@ main(sys.argv[1:])
 """
 
 
-def test_a_kill_inside_the_first_save_is_mended_by_the_same_command(felis, write_csv, query, python):
+def test_a_kill_inside_the_first_save_is_mended_by_the_same_command(
+    felis, write_csv, query, python
+):
     command = ["learn", write_csv("log.csv", ROWS), "--method", "odl", "--width", "2", "--out"]
     process = python("-c", KILLED, *command, "run")
     assert process.wait() == -signal.SIGKILL, process.stdout.read()

@@ -62,7 +62,7 @@ def learn(args: Namespace) -> None:
         )
         _say(source.notes)
         _say(run.learn(folder, classifier, source, args.save_seconds))
-        print(write_reports(folder), end="")
+        print(write_reports(folder, source.notes), end="")
 
 
 def label(args: Namespace) -> None:
