@@ -87,9 +87,12 @@ def _feed(
 
     # From a first save on, --resume too takes a run that was killed.
     due = time.monotonic() + seconds if classifier.rounds else save()
-    for _ in feeder.feed(tasks):
-        if time.monotonic() >= due:
-            due = save()
+    with tqdm(total=total, unit=" rows", mininterval=1) as bar:
+        for _ in feeder.feed(tasks):
+            bar.update(feeder.counts.total() - bar.n)
+            if time.monotonic() >= due:
+                due = save()
+        bar.update(total - bar.n)
     save()
 
 
@@ -102,8 +105,7 @@ def learn(folder: Path, classifier: Classifier, source: Source, seconds: float) 
     run1.bind(model, source)
     model.inputs.setdefault(source.name, {})
     feeder = Feeder(model, source.name)
-    with tqdm(source, total=source.count, unit=" rows", mininterval=1) as rows:
-        _feed(folder, classifier, feeder, feeder.tasks(rows), source.count, seconds)
+    _feed(folder, classifier, feeder, feeder.tasks(source), source.count, seconds)
     unfinished = {name: other["left"] for name, other in model.inputs.items() if other["left"]}
     return feeder.sentences() + [
         f"{name} was stopped with {left:,} rows to go; unless it has moved, resume with it."
@@ -123,5 +125,5 @@ def label(
     feeder = Feeder(model, name)
     tasks = label_tasks(model, feeder, lines)
     model.roster.check(camera for task in tasks if not task.recorded for camera in task.contents)
-    _feed(folder, classifier, feeder, tqdm(tasks, unit=" rows"), len(labels), seconds)
+    _feed(folder, classifier, feeder, tasks, len(labels), seconds)
     return feeder.sentences()

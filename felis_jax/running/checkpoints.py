@@ -31,7 +31,12 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, create=False, enable_async_checkpointing=False
         )
-        self._manager = ocp.CheckpointManager(self._folder, options=options)
+        handlers = {
+            # OCDBT's reader takes a [ in the folder's name for a pattern, and finds nothing.
+            "arrays": ocp.StandardCheckpointHandler(use_ocdbt=False),
+            "notes": ocp.JsonCheckpointHandler(),
+        }
+        self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
 
     @property
     def exists(self) -> bool:

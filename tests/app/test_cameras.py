@@ -41,7 +41,7 @@ def state_of(model, camera):
     st.lists(st.tuples(st.sets(st.sampled_from("abcd"), min_size=1), st.booleans()), max_size=25)
 )
 def test_any_schedule_against_a_plain_model(schedule):
-    """The first camera is a lone learner of its own frames; a camera that is absent stands still."""
+    """The first camera is a lone learner of its own frames; an absent camera stands still."""
     model = taught(1)
     step, alone = jax.jit(model.learner.step), state_of(model, "a")
     for t, (cameras, labelled) in enumerate(schedule, 1):

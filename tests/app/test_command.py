@@ -47,10 +47,10 @@ def outputs(run):
         open(f"{run}/predictions.csv", encoding="utf-8") as log,
         open(f"{run}/summary.json") as file,
     ):
-        return list(csv.DictReader(log)), json.load(file)
+        return [dict(list(row.items())[:6]) for row in csv.DictReader(log)], json.load(file)
 
 
-def test_learn_resume_and_predict_with_the_default_method(sheet, capsys, tmp_path):
+def test_learn_resume_and_predict_with_felis_plus(sheet, capsys, tmp_path):
     main(["learn", sheet("all.csv"), "--out", "whole", "--width", "2"])
     log, summary = outputs("whole")
     assert [row["camera"] for row in log] == list("a" * 35 + "b" * 30 + "c" * 25)

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 
 import felis_jax as fj
@@ -39,16 +40,17 @@ def test_a_model_predicts_as_it_did(shapes, folder, tmp_path):
     fj.Classifier.load(STORED / folder).save(tmp_path)
     model = fj.Classifier.load(tmp_path)
     assert (model.rounds, list(model.classes)) == (60, ["5", "3", "1", "0", "4", "2"])
-    label, confidence, _ = model.predict(shapes.images[100])
-    assert label == model.notes["label"]
-    assert confidence == pytest.approx(model.notes["confidence"], rel=1e-2)
+    probs = jax.jit(model.learner.predict)(model.state, shapes.images[100])
+    assert probs.max() == pytest.approx(model.notes["confidence"], rel=1e-3)
+    assert model.predict(shapes.images[100]).label == model.notes["label"]
 
 
 def test_the_labels_that_a_delay_held_are_learned_as_that_release_did(old_run):
     expected = [0.33343205, 0.33351454, 0.33349663, 0.33359867]
-    for model in (run.load_run(old_run), fj.Classifier.load(old_run / "model")):
-        said = [model.learn(f"b{t}.png", "class 0").prediction for t in range(50, 54)]
-        assert [p.confidence for p in said] == pytest.approx(expected, abs=2e-6)
+    model = fj.Classifier.load(old_run / "model")
+    said = [model.learn(f"b{t}.png", "class 0").prediction for t in range(50, 54)]
+    assert [p.confidence for p in said] == pytest.approx(expected, abs=2e-6)
+    assert [row for row, _ in run.load_run(old_run).model.waiting] == [35, 36]
 
 
 def test_a_moved_run_knows_its_inputs_again(old_run, felis, write_csv, query):

@@ -73,9 +73,9 @@ def test_random_edits_moves_and_kills_against_a_plain_model(
             else:
                 free.remove(at)
                 expected[at][0] = label or expected[at][0]
-        images = "SELECT row, camera, label, taught FROM rows JOIN images USING (row)"
+        images = "SELECT row, camera, label, taught = label FROM rows JOIN images USING (row)"
         assert sorted(query("run", images)) == [
-            (row, camera, label, label)
+            (row, camera, label, label and 1)
             for row, (label, (cameras, _)) in enumerate(expected, 1)
             for camera in cameras
         ]

@@ -96,7 +96,7 @@ class Roster:
         if is_measurement(frame):
             self.scales[name] = self.scales.get(name, scale.Scale()).after(frame)
 
-    def likest(self, kind: str) -> Camera | None:
+    def likest(self, kind: str | None) -> Camera | None:
         """The camera that a new one starts from, if it comes alone: the best taught of its kind."""
         return max(
             self.cameras.values(),

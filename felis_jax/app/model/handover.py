@@ -97,7 +97,7 @@ def judge(handover: Handover, db: sqlite3.Connection) -> Verdict:
     """The verdict so far, from a record's tables. Late and corrected labels count."""
     latest = db.execute(_PAIRS, (handover.old, handover.new, _LATEST)).fetchall()
     labelled = [pair for pair in latest if pair[0] is not None]
-    if labelled and len(labelled) >= min(_FEWEST, len(latest)):
+    if labelled and len(labelled) >= min(_FEWEST, len(latest) / 2):
         measure, hits = "accuracy", [new == label for label, _, new in labelled]
         old_accuracy = sum(old == label for label, old, _ in labelled) / len(labelled)
     else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from felis_jax.app.model.cameras import Roster, Switch, kind_of, pixels_of
+from felis_jax.app.model.cameras import Camera, Roster, Switch, kind_of, pixels_of
 from felis_jax.app.model.classes import Classes
 from felis_jax.app.model.forked import ForkedModels
 from felis_jax.app.model.handover import fingerprint
@@ -94,7 +94,8 @@ class Model:
         if label:
             self._count(label, None)
         paired = self._pair(seen, now)
-        guess = self.models.step(self._number(lead), lead.sight, self.classes.index(now), paired)
+        camera = self._camera(lead.camera).number
+        guess = self.models.step(camera, lead.sight, self.classes.index(now), paired)
         first = earlier or self._named(lead, guess, known)
         self._enter(self.rounds, 0, first, now)
         for place, prediction in enumerate(said, 1):
@@ -120,7 +121,7 @@ class Model:
             self.record.set_label(row, label)
             self._count(label, before)
             for entry in self.record.images(row):
-                self.roster.cameras[entry.camera].labelled += before is None
+                self._camera(entry.camera).labelled += before is None
         sights = {one.camera: one.sight for one in seen}
         if self.is_waiting(row):
             self.waiting[row - self.waiting[0].row].sights.update(sights)
@@ -138,8 +139,14 @@ class Model:
             (e for e in entries if (e.camera, e.content) == (one.camera, one.content)), None
         )
 
-    def _number(self, one: Sighting) -> int:
-        return self.roster.cameras[one.camera].number
+    def _camera(self, name: str, kind: str | None = None, beside: str | None = None) -> Camera:
+        """A new one's model starts from that of the camera `beside` it, or else of the likest."""
+        if name not in self.roster.cameras:
+            start = self.roster.cameras.get(beside or "") or self.roster.likest(kind)
+            camera = self.roster.add(name, start)
+            if start:
+                self.models.add(camera.number, start.number)
+        return self.roster.cameras[name]
 
     def _admit(self, seen: Iterable[Sighting]) -> list[Sighting]:
         """The images with the most established camera's first. New cameras get their models."""
@@ -148,12 +155,7 @@ class Model:
         names = self.roster.ordered(list(by_camera))
         for name in names:
             kind = kind_of(by_camera[name].frame)
-            if name not in self.roster.cameras:
-                start = self.roster.cameras.get(names[0]) or self.roster.likest(kind)
-                camera = self.roster.add(name, start)
-                if start:
-                    self.models.add(camera.number, start.number)
-            self.roster.cameras[name].kind = kind
+            self._camera(name, kind, names[0]).kind = kind
         return [by_camera[name] for name in names]
 
     def _pair(self, seen: Sequence[Sighting], label: str | None) -> list[int]:
@@ -179,7 +181,7 @@ class Model:
             wanted = label or entry.taught or self._guide(entries[0], entry)
             if entry.camera not in sights or wanted == entry.taught:
                 continue
-            camera, sight = self.roster.cameras[entry.camera].number, sights[entry.camera]
+            camera, sight = self._camera(entry.camera).number, sights[entry.camera]
             if entry.place == 0 or self.models.learns_overlap(camera, label is not None):
                 wrong, right = self.classes.index(entry.taught), self.classes.index(wanted)
                 if entry.taught:
