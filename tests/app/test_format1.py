@@ -6,10 +6,12 @@ import shutil
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import felis_jax as fj
 from felis_jax.app import run
+from felis_jax.app.migrations import format1
 
 STORED = Path(__file__).parent
 # The inputs of run_v1, which has ODL with a delay of 2: these rows, then two folders of classes.
@@ -76,3 +78,12 @@ def test_inputs_in_their_places_are_found_even_if_edited(
     felis("learn", "log.csv", "--resume", old_run)
     labels = query(old_run, "SELECT label FROM rows")
     assert (len(labels), labels[0], labels[4]) == (36, ("mended",), ("late",))
+
+
+def test_an_overlap_that_felis_plus_had_begun_goes_to_the_new_camera(monkeypatch):
+    notes, arrays = format1._read(STORED / "plus_model_v1/1")
+    notes["cameras"]["incoming"], arrays["pairs-seen"] = "next", np.int32(5)
+    monkeypatch.setattr(format1, "_read", lambda _: (notes, arrays))
+    model = fj.Classifier.load(STORED / "plus_model_v1")
+    assert model.cameras["next"].parent == "night"
+    assert model.model.models.state(1).pairs.seen == 5

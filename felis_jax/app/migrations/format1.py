@@ -2,12 +2,14 @@
 
 import shutil
 import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from felis_jax.app.migrations.plus import plus_state, waiting_pixels
 from felis_jax.app.model.cameras import Roster
 from felis_jax.app.model.classes import Classes
 from felis_jax.app.model.programs import filled
@@ -34,16 +36,34 @@ def _read(step: Path) -> tuple[dict[str, Any], Arrays]:
         return checkpoints.notes(), checkpoints.arrays()
 
 
-def _hold_back(model: Model, arrays: Arrays, camera: str) -> None:
+def _unit(pixels: np.ndarray, model: Model) -> np.ndarray:
+    """Standardised pixels, flat or not, as the sight of them."""
+    return np.broadcast_to(pixels.reshape(*model.size, -1) / 4 + 0.5, (*model.size, 3))
+
+
+def _hold_back(model: Model, ring: Arrays, state: Arrays, camera: str) -> None:
     """Move the rounds that a delay was holding from the state's ring to the model's queue."""
-    places = np.roll(np.arange(len(arrays["labels"])), -arrays["oldest"])
-    places = places[arrays["views-valid"][places]]
+    places = np.roll(np.arange(len(ring["labels"])), -ring["oldest"])
+    places = places[ring["views-valid"][places]]
     model.rounds = max(model.rounds, len(places))
     for row, place in enumerate(places, model.rounds - len(places) + 1):
-        index, pixels = arrays["labels"][place], arrays["views-pixels"][place] / 4 + 0.5
+        index, pixels = ring["labels"][place], ring["views-pixels"][place]
+        if "views-camera" in ring:
+            pixels = waiting_pixels(state, pixels, ring["views-camera"][place])
         model.record.add_row(row, model.classes.names[index] if index >= 0 else None, Origin())
         model.record.put([Entry(row, 0, camera)])
-        model.waiting.append(Waiting(row, {camera: np.broadcast_to(pixels, (*model.size, 3))}))
+        model.waiting.append(Waiting(row, {camera: _unit(pixels, model)}))
+
+
+def _carry_on_overlap(model: Model, state: Arrays, old: str, new: str) -> None:
+    """FELIS+ kept an unfinished overlap's pairs with the old camera; they are the new one's."""
+    model.roster.add(new, model.roster.cameras[old]).parent = old
+    model.models.add(1, 0)
+    for pair in islice(
+        zip(state["pairs-old"], state["pairs-new"], strict=True), int(state["pairs-seen"])
+    ):
+        old_sight, new_sight = (_unit(pixels, model) for pixels in pair)
+        model.models.pair(1, new_sight, 0, old_sight, model.classes.index(None))
 
 
 def load(step: Path) -> Model:
@@ -58,9 +78,14 @@ def load(step: Path) -> Model:
     if model.rounds or delay:
         model.roster.add(camera, None).labelled = model.rounds
         model.roster.switches([camera])
+    state, programs = arrays, model.models.programs
     if delay:
-        _hold_back(model, arrays, camera)
-        arrays = {n.removeprefix("model-"): x for n, x in arrays.items() if n.startswith("model-")}
-    programs = model.models.programs
-    model.models.put(0, jax.device_put(filled(programs.layout(set(arrays)), arrays)))
+        state = {n.removeprefix("model-"): x for n, x in arrays.items() if n.startswith("model-")}
+        _hold_back(model, arrays, state, camera)
+    if method == "felis-plus":
+        model.models.put(0, plus_state(state, programs.init(jax.random.key(seed))))
+        if incoming := notes["cameras"]["incoming"]:
+            _carry_on_overlap(model, state, camera, incoming)
+    else:
+        model.models.put(0, jax.device_put(filled(programs.layout(set(state)), state)))
     return model
