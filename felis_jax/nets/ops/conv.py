@@ -5,6 +5,7 @@ path inside a loop. Matrix products have neither problem.
 """
 
 import math
+from functools import reduce
 
 import chex
 import flax.linen as nn
@@ -19,7 +20,9 @@ __all__ = ["Conv", "conv", "initial_kernel", "patches"]
 
 # Winograd's transforms pay for themselves only on large maps with many channels.
 _WINOGRAD_PIXELS, _WINOGRAD_CHANNELS = 256, 32
-_LARGE_KERNEL = 2**16
+_LARGE_KERNEL, _HUGE_KERNEL, _FEW_PIXELS = 2**16, 2**19, 16
+
+_keep = lax.optimization_barrier  # stops XLA from folding a transpose back into a product
 
 
 def _windows(x: Array, size: int, stride: int, border: str = "constant") -> list[Array]:
@@ -43,25 +46,36 @@ def patches(x: Array, size: int, border: str = "constant", stride: int = 1) -> A
     return jnp.concatenate(_windows(x, size, stride, border), axis=-1)
 
 
+def _waits_for_memory(patches: Array, weights: Array) -> bool:
+    """Whether so few pixels meet so many weights that moving the weights takes the time."""
+    return len(patches) <= _FEW_PIXELS and weights.size >= _HUGE_KERNEL
+
+
 @jax.custom_vjp
 def _cpu_product(patches: Array, weights: Array) -> Array:
-    """`patches @ weights`, with the gradient arranged for the CPU's matrix kernels."""
-    return patches @ weights
+    """`patches @ weights` for large weights, arranged for the CPU's matrix kernels."""
+    if not _waits_for_memory(patches, weights):
+        return patches @ weights
+    # A transposed left operand gets the kernel that does not repack the weights for so few rows.
+    return lax.dot_general(_keep(patches.T), weights, (((0,), (0,)), ((), ())))
 
 
 def _cpu_product_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     patches, weights = saved
-    keep = lax.optimization_barrier  # stops XLA from folding a transpose back into the product
     if len(patches) <= 256:  # the left operand is streamed in place, so the large one goes there
-        patches_grad = keep(weights @ keep(grad.T)).T
+        patches_grad = _keep(weights @ _keep(grad.T)).T
     else:
         patches_grad = grad @ weights.T
     # Ordering the weights' gradient after their last use lets XLA update them without a copy.
     grad = grad + 0.0 * patches_grad[0, 0]
-    return patches_grad, keep(patches.T) @ grad
+    if not _waits_for_memory(patches, weights):
+        return patches_grad, _keep(patches.T) @ grad
+    # Unlike a matrix product, a sum of outer products fuses with the update and is never stored.
+    patches, grad = backend.materialised(patches), backend.materialised(grad)
+    return patches_grad, reduce(jnp.add, map(jnp.outer, patches, grad))
 
 
-_cpu_product.defvjp(lambda a, b: (a @ b, (a, b)), _cpu_product_backward)
+_cpu_product.defvjp(lambda a, b: (_cpu_product(a, b), (a, b)), _cpu_product_backward)
 
 
 def _dense(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -86,7 +100,7 @@ def _batched_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, A
     size, _, channels, features = kernel.shape
     seen = patches(grad, size).reshape(-1, size * size * features)
     x_grad = seen @ kernel[::-1, ::-1].swapaxes(2, 3).reshape(-1, channels)
-    turned = lax.optimization_barrier(x.reshape(-1, channels).T) @ seen
+    turned = _keep(x.reshape(-1, channels).T) @ seen
     turned = turned.reshape(channels, size, size, features).transpose(1, 2, 0, 3)
     return x_grad.reshape(x.shape), turned[::-1, ::-1]
 
