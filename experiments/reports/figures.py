@@ -32,7 +32,7 @@ _COLOURS = [*(f"C{i}" for i in range(7)), "black", "C8", "C9", "C7"]  # ERN+LRM 
 
 def marked(index: int, count: int) -> dict[str, Any]:
     """Markers for one of `count` curves. They take turns, so that curves which coincide show."""
-    every = (0.25 * (index + 0.5) / count, 0.25)  # the first, and the spacing, in panel diagonals
+    every = (2 * index + 1, 2 * count)  # the first marked point, and the step to the next
     return {"marker": _MARKERS[index % len(_MARKERS)], "markevery": every, "markersize": 4.5}
 
 
@@ -41,7 +41,7 @@ def band(axes: Axes, x: np.ndarray, runs: np.ndarray, color: object, **style: An
     mean = runs.mean(axis=0)
     if len(runs) > 1:
         spread = runs.std(axis=0, ddof=1)
-        axes.fill_between(x, mean - spread, mean + spread, color=color, alpha=0.18, linewidth=0)
+        axes.fill_between(x, mean - spread, mean + spread, color=color, alpha=0.1, linewidth=0)
     axes.plot(x, mean, color=color, linewidth=1.0)
     return axes.plot(x, mean, color=color, linestyle="none", zorder=3, **style)[
         0
