@@ -39,7 +39,7 @@ def label_tasks(model: Model, feeder: Feeder, lines: Iterable[Labelled]) -> list
     """The whole list is checked first. An image that the model has not seen is a new row."""
     listed: dict[bytes, Shot] = {}
     wanted: dict[int | tuple[str, bytes], Row] = {}  # by recorded row, or by camera and content
-    for number, (shot, label, camera, origin) in enumerate(lines, 1):
+    for shot, label, camera, origin, number in lines:
         if label is None:
             continue
         name = camera or model.roster.latest or "camera"

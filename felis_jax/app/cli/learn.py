@@ -1,26 +1,21 @@
 """`felis learn` and `felis label`, the two commands that change a run."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 
 from felis_jax.app import run
 from felis_jax.app.classifier import Classifier, holds_model
+from felis_jax.app.cli.command import say
 from felis_jax.app.reports.run import write_reports
-from felis_jax.app.sources.inputs import open_source
+from felis_jax.app.sources.crop import parse_crop
 from felis_jax.app.sources.labels import check_case, read_labels
-from felis_jax.app.sources.rows import Source, Tally
+from felis_jax.app.sources.rows import Tally, camera_name
+from felis_jax.app.viewing import known_as, source_for
 from felis_jax.core.errors import require
 
 __all__ = ["label", "learn"]
 
 _FIXED = ("method", "width", "delay", "seed")
-
-
-def _say(sentences: Iterable[str]) -> None:
-    for sentence in sentences:
-        print(sentence, file=sys.stderr)
 
 
 def _classifier(args: Namespace, folder: Path) -> Classifier:
@@ -38,12 +33,15 @@ def _classifier(args: Namespace, folder: Path) -> Classifier:
     return Classifier(**given)
 
 
-def _source(args: Namespace, classifier: Classifier) -> Source:
-    latest_last = sorted(classifier.cameras, key=lambda name: name == classifier.latest)
-    source = open_source(args, classifier.recipe["seed"], latest_last)
-    if not args.keep_case:
-        check_case(source.labels, source.name, classifier.classes)
-    return source
+def _set_crops(classifier: Classifier, cameras: list[str], crops: list[str]) -> None:
+    for text in crops:
+        name, _, box = text.rpartition("=")
+        listed = ", ".join(cameras)
+        require(name or len(cameras) == 1, f"write --crop CAMERA={box}, with one of {listed}")
+        camera = known_as(classifier, camera_name(name)) if name else cameras[0]
+        known = camera in cameras or camera in classifier.cameras
+        require(known, f"--crop names the camera {name!r}, and the input has {listed}")
+        classifier.set_crop(camera, parse_crop(box))
 
 
 def learn(args: Namespace) -> None:
@@ -55,13 +53,19 @@ def learn(args: Namespace) -> None:
         require(holds_model(folder / run.MODEL), f"there is no saved model in {folder}; use --out")
     with run.writing(folder):
         classifier = _classifier(args, folder)
-        source = _source(args, classifier)
+        source = source_for(classifier, args)
+        require(
+            not source.guessed,
+            f"{args.input} does not say whose images it has; give --camera, with one of "
+            f"{', '.join(classifier.cameras)} or a new name",
+        )
+        _set_crops(classifier, source.cameras, args.crop)
         require(
             args.resume or list(classifier.model.inputs)[:1] in ([], [source.name]),
             f"{folder} is not empty; carry on with --resume {folder}, or choose another --out",
         )
-        _say(source.notes)
-        _say(run.learn(folder, classifier, source, args.save_seconds))
+        say(*source.notes)
+        say(*run.learn(folder, classifier, source, args.save_seconds))
         print(write_reports(folder, source.notes), end="")
 
 
@@ -74,6 +78,6 @@ def label(args: Namespace) -> None:
         classifier, name = run.load_run(args.run, args.backbone), str(args.labels.resolve())
         if not args.keep_case:
             check_case((line.label for line in lines if line.label), name, classifier.classes)
-        _say(tally.sentences())
-        _say(run.label(args.run, classifier, name, lines, args.save_seconds))
+        say(*tally.sentences())
+        say(*run.label(args.run, classifier, name, lines, args.save_seconds))
         print(write_reports(args.run), end="")

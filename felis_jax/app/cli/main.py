@@ -1,79 +1,118 @@
-"""Learn from your own cameras' images, and label new ones."""
+"""Learn from your own cameras' images as they come, and keep working when a camera changes."""
 
 import argparse
-import csv
-import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
-from felis_jax.app.cli import learn as writers
 from felis_jax.app.cli.command import Parser, cache_compilations, positive, run_command
-from felis_jax.app.run import load_run
-from felis_jax.app.sources.flags import add_input_flags, add_text_flags
-from felis_jax.app.sources.folders import media_files
-from felis_jax.app.sources.rows import Tally
-from felis_jax.app.sources.sheets import as_text
-from felis_jax.core.errors import require
-from felis_jax.methods.registry import METHODS
+from felis_jax.app.sources.flags import add_input_flags, add_rate_flag, add_text_flags
 
 __all__ = ["felis", "main"]
 
 
-def _predict(args: argparse.Namespace) -> None:
-    classifier = load_run(args.run, args.backbone, record=False)
-    require(classifier.classes, f"{args.run} has not seen a label yet")
-    paths = []
-    for given in args.images:
-        paths += [given / n for n in media_files(given, Tally())] if given.is_dir() else [given]
-    require(paths, "those folders have no images")
-    sheet = csv.writer(sys.stdout, lineterminator="\n")
-    sheet.writerow(["image", "prediction", "confidence"])
-    for path, said in zip(paths, classifier.predict_many(paths, args.camera), strict=True):
-        sheet.writerow([as_text(str(path)), as_text(said.label or ""), f"{said.confidence:.4f}"])
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder")
+
+
+def _json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+
+
+def _backbone(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backbone", metavar="NAME|DIR", help="the pretrained network's weights")
+
+
+def _saving(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--save-seconds", type=float, default=30, metavar="N", help="between saves (default: 30)"
+    )
+
+
+def _learn(parser: argparse.ArgumentParser) -> None:
+    add_input_flags(parser)
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--out", type=Path, metavar="RUN", help="start a run in a new folder")
+    where.add_argument("--resume", type=Path, metavar="RUN", help="carry a run on")
+    add = parser.add_argument
+    add(
+        "--crop",
+        action="append",
+        default=[],
+        metavar="[CAMERA=]X,Y,W,H",
+        help="the part of a new camera's frames to use, in pixels; once for each camera",
+    )
+    add("--method", help="felis-pretrained (the default), felis-plus, or the paper's, as ern-lrm")
+    add("--width", type=positive, help="of a network trained from scratch; alone, of felis-plus")
+    add("--delay", type=int, help="learn each label this many rows late (default: 0)")
+    add("--seed", type=int, help="for the initial weights and the folders' order (default: 0)")
+    _backbone(parser)
+    _saving(parser)
+
+
+def _status(parser: argparse.ArgumentParser) -> None:
+    _run(parser)
+    _json(parser)
+
+
+def _label(parser: argparse.ArgumentParser) -> None:
+    _run(parser)
+    parser.add_argument(
+        "labels", type=Path, metavar="LABELS", help="a CSV with the columns image and label"
+    )
+    add_text_flags(parser)
+    _backbone(parser)
+    _saving(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    _run(parser)
+    add_input_flags(parser)
+    _json(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="for the report (default: in RUN/evaluations)"
+    )
+    _backbone(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    _run(parser)
+    parser.add_argument("images", nargs="+", metavar="IMAGE", help="images, clips, or folders")
+    parser.add_argument("--camera", metavar="NAME", help="whose they are (default: the latest)")
+    add_rate_flag(parser)
+    _backbone(parser)
+
+
+# Each command's arguments, the function that does it, and its help. The function is named and not
+# imported, so that --help and `felis status` do not wait for JAX.
+_COMMANDS = {
+    "learn": (_learn, "learn:learn", "predict each row of an input, then learn it"),
+    "status": (_status, "status:status", "show a run's cameras, classes and handovers"),
+    "label": (_label, "learn:label", "apply late or corrected labels"),
+    "evaluate": (_evaluate, "evaluate:evaluate", "score labelled images without learning them"),
+    "predict": (_predict, "predict:predict", "label images and clips, as CSV"),
+}
 
 
 def _parser() -> Parser:
     parser = Parser(prog="felis", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="{learn,label,predict}")
-    learn = commands.add_parser("learn", help="predict and learn a stream of images")
-    learn.set_defaults(act=writers.learn)
-    add_input_flags(learn)
-    add = learn.add_argument
-    where = learn.add_mutually_exclusive_group(required=True)
-    where.add_argument("--out", type=Path, metavar="RUN", help="start a run in a new folder")
-    where.add_argument("--resume", type=Path, metavar="RUN", help="carry a run on")
-    add("--method", help=f"{', '.join(METHODS)} (default: felis-pretrained)")
-    add(
-        "--width",
-        type=positive,
-        help="of a network trained from scratch; alone, it means felis-plus",
-    )
-    add("--delay", type=int, help="learn each label this many rounds late (default: 0)")
-    add("--seed", type=int, help="for the initial weights and the folders' order (default: 0)")
-    label = commands.add_parser("label", help="apply late or corrected labels")
-    label.set_defaults(act=writers.label)
-    label.add_argument("run", type=Path)
-    label.add_argument("labels", type=Path, help="a CSV with the columns image and label")
-    add_text_flags(label)
-    for writer in (learn, label):
-        writer.add_argument(
-            "--save-seconds", type=float, default=30, help="time between saves (default: 30)"
-        )
-    predict = commands.add_parser("predict", help="label images with a run's model, as CSV")
-    predict.set_defaults(act=_predict)
-    predict.add_argument("run", type=Path)
-    predict.add_argument("images", nargs="+", type=Path, help="files, or folders of them")
-    predict.add_argument("--camera", help="whose images they are (default: the latest)")
-    for each in (learn, label, predict):
-        each.add_argument("--backbone", metavar="NAME|DIR", help="the pretrained network's weights")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (add_arguments, _, purpose) in _COMMANDS.items():
+        add_arguments(commands.add_parser(name, help=purpose, description=purpose))
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one subcommand."""
-    args = _parser().parse_args(argv)
-    cache_compilations()
-    args.act(args)
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    if len(rest) == 1 and not rest[0].startswith("-") and getattr(args, "input", "") is None:
+        args.input = Path(rest.pop())  # argparse misses an optional INPUT after RUN and a flag
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if args.command != "status":
+        cache_compilations()
+    resolve_name(f"{__package__}.{_COMMANDS[args.command][1]}")(args)
 
 
 def felis() -> None:

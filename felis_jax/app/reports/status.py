@@ -11,7 +11,7 @@ from felis_jax.app.reports.summary import AROUND
 from felis_jax.app.reports.text import Grid, as_lines, handover_text, scored
 from felis_jax.app.sources.rows import counted
 
-__all__ = ["origin_of", "status", "status_text", "verdicts"]
+__all__ = ["origin_of", "standing", "status_text", "verdicts"]
 
 FORMAT_VERSION = 1
 _MOST_CLASSES_LISTED = 40
@@ -40,7 +40,7 @@ def _latest(db: sqlite3.Connection, camera: str, last_row: int) -> dict[str, Any
     return table.score(table.row.argsort())
 
 
-def status(db: sqlite3.Connection, notes: Mapping[str, Any]) -> dict[str, Any]:
+def standing(db: sqlite3.Connection, notes: Mapping[str, Any]) -> dict[str, Any]:
     """What `felis status --json` prints, from a saved model's tables and notes."""
     last_rows = dict(db.execute("SELECT camera, max(row) FROM images GROUP BY camera"))
     cameras = {
@@ -62,6 +62,7 @@ def status(db: sqlite3.Connection, notes: Mapping[str, Any]) -> dict[str, Any]:
         "classes": {name: count for name, count in sorted(notes["counts"].items()) if count > 0},
         "handovers": verdicts(db, notes),
         "skipped": db.execute("SELECT count(*) FROM skipped").fetchone()[0],
+        "unfinished": {name: one["left"] for name, one in notes["inputs"].items() if one["left"]},
     }
 
 
@@ -88,6 +89,7 @@ def status_text(found: Mapping[str, Any]) -> str:
     ]
     if found["skipped"]:
         lines.append(f"{counted(found['skipped'], 'unreadable image')} skipped; see report.html.")
+    lines += [f"{name} has {counted(n, 'row')} to go." for name, n in found["unfinished"].items()]
     handovers = handover_text(found["handovers"])
     if not handovers and len(cameras) > 1:
         handovers = "No two cameras have seen the same rows, so there is no handover to judge."

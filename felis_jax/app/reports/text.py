@@ -85,8 +85,8 @@ def advice(handover: Summary) -> str:
     if handover["verdict"] == "ready":
         return f"{new} is ready: {old} can be unplugged."
     if handover["verdict"] == "pairs unrelated":
-        return f"The pairs of {old} and {new} show different scenes: keep {old}, and check them."
-    return f"{new} is not ready: keep {old}, and give more pairs or label images of {new}."
+        return f"The pairs of {old} and {new} look unrelated: keep {old}, and check the pairing."
+    return f"{new} is not ready: keep {old}, and give more pairs, labelled if you can."
 
 
 def handover_grid(handovers: Sequence[Summary]) -> Grid:

@@ -25,15 +25,16 @@ class _Input(NamedTuple):
 
     name: str
     notes: list[str]
-    columns: list[str]
     rows: Callable[[Tally], Iterable[Row]]
+    assumed: bool  # that its camera is the run's latest
 
 
 def _from_folders(args: Namespace, seed: int, cameras: Sequence[str]) -> _Input:
+    assumed = False
     if args.input:
         own = camera_name(args.input.resolve().name)
         usual = own if own in cameras else cameras[-1] if cameras else _UNNAMED
-        folders = {args.camera or usual: args.input}
+        folders, assumed = {args.camera or usual: args.input}, not args.camera and usual != own
     else:
         require(not args.camera, "--old and --new name their cameras old and new; drop --camera")
         folders = {"old": args.old, "new": args.new}
@@ -43,7 +44,7 @@ def _from_folders(args: Namespace, seed: int, cameras: Sequence[str]) -> _Input:
     if len(folders) > 1 and not args.no_pairs:
         note += " Files with equal names are pairs; if they show different scenes, give --no-pairs."
     name = " with ".join(str(folder.resolve()) for folder in folders.values())
-    return _Input(name, [note, *tally.sentences()], [], lambda _: classes.rows())
+    return _Input(name, [note, *tally.sentences()], lambda _: classes.rows(), assumed)
 
 
 def _renamed(rows: Iterable[Row], name: str) -> Iterator[Row]:
@@ -72,7 +73,8 @@ def _timed(log: Log, args: Namespace, notes: list[str]) -> Callable[[Tally], Ite
     if time is None:
         notes.append("No rows are paired, as no column is named 'time'; --time-column names one.")
         return log.rows
-    require(set(columns) <= set(log.extra), f"{columns[-1]!r} cannot also be the --time-column")
+    for column in columns:
+        require(column in log.extra, f"{column!r} holds no times; give --time-column or --no-pairs")
     clock = read_clock(lambda: log.rows(Tally()), columns, args.time_unit)
     notes.append(
         f"Rows of different cameras within {args.tolerance:g} s by {columns[-1]!r} are pairs."
@@ -111,7 +113,7 @@ def _from_log(args: Namespace, cameras: Sequence[str]) -> _Input:
             return _renamed(written(tally), chosen)
         return _only(written(tally), chosen, tally)
 
-    return _Input(str(args.input.resolve()), notes, list(log.extra), rows)
+    return _Input(str(args.input.resolve()), notes, rows, chosen != args.camera)
 
 
 def open_source(args: Namespace, seed: int = 0, cameras: Sequence[str] = ()) -> Source:
@@ -160,4 +162,5 @@ def open_source(args: Namespace, seed: int = 0, cameras: Sequence[str] = ()) -> 
     def rows() -> Iterator[Row]:
         return expanded(given.rows(Tally()), args.rate)
 
-    return Source(given.name, notes, count, list(images), list(labels), given.columns, rows)
+    guessed = given.assumed and len(cameras) > 1
+    return Source(given.name, notes, count, list(images), list(labels), guessed, rows)

@@ -36,6 +36,7 @@ class Labelled(NamedTuple):
     label: str | None  # None where the cell is not filled in
     camera: str | None
     origin: str
+    number: int
 
 
 def label_in(cell: str, tally: Tally) -> str | None:
@@ -84,4 +85,4 @@ def read_labels(
             beside, here = parse_shot(cells[image], path.parent), parse_shot(cells[image])
             shot = here if here.path.exists() and not beside.path.exists() else beside
             name = None if camera is None else camera_name(cells[camera])
-            yield Labelled(shot, label_in(cells[label], tally), name or None, origin)
+            yield Labelled(shot, label_in(cells[label], tally), name or None, origin, number)

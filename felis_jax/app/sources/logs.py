@@ -75,8 +75,9 @@ def _survey(sheet: Sheet) -> tuple[list[int], list[int]]:
     """The columns that hold anything, and those whose cells mostly name media."""
     filled: Counter[int] = Counter()
     media: Counter[int] = Counter()
-    on_disk = set()
+    on_disk, used = set(), set[int]()
     for _, cells in sheet.rows(Tally()):
+        used.update(i for i, cell in enumerate(cells) if cell)
         for i, cell in enumerate(cells):
             if cell in _NO_IMAGE:
                 continue
@@ -85,7 +86,7 @@ def _survey(sheet: Sheet) -> tuple[list[int], list[int]]:
                 media[i] += 1
             elif filled[i] <= _TRIED_ON_DISK and _is_picture(sheet, cell):
                 on_disk.add(i)
-    return sorted(filled), [i for i in sorted(filled) if 2 * media[i] >= filled[i] or i in on_disk]
+    return sorted(used), [i for i in sorted(filled) if 2 * media[i] >= filled[i] or i in on_disk]
 
 
 def _is_picture(sheet: Sheet, cell: str) -> bool:
@@ -121,6 +122,6 @@ def read_log(sheet: Sheet, given: Columns) -> Log:
     extra = {
         title or f"column {i + 1}": i
         for i, title in enumerate(sheet.titles)
-        if i not in (label, camera, *images) and (title or i in filled)
+        if i not in (label, camera, *images) and i in filled
     }
     return Log(sheet, label, images, camera, extra)

@@ -68,7 +68,7 @@ class Source:
     count: int  # of rows
     cameras: list[str]  # in order of appearance
     labels: list[str]
-    columns: list[str]  # the keys of each row's `extra`
+    guessed: bool  # it names no camera, and the latest of several stands in
     rows: Callable[[], Iterator[Row]]
 
     def __iter__(self) -> Iterator[Row]:
