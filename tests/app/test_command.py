@@ -50,8 +50,8 @@ def outputs(run):
         return [dict(list(row.items())[:6]) for row in csv.DictReader(log)], json.load(file)
 
 
-def test_learn_resume_and_predict_with_felis_plus(sheet, capsys, tmp_path):
-    main(["learn", sheet("all.csv"), "--out", "whole", "--width", "2"])
+def test_learn_resume_and_predict_with_the_default_method(sheet, capsys, tiny_default):
+    main(["learn", sheet("all.csv"), "--out", "whole"])
     log, summary = outputs("whole")
     assert [row["camera"] for row in log] == list("a" * 35 + "b" * 30 + "c" * 25)
     assert {row["label"] for row in log} == {"", "007", "'=1+1", "café", "$a$ b", "x,y", "''q"}
@@ -65,12 +65,12 @@ def test_learn_resume_and_predict_with_felis_plus(sheet, capsys, tmp_path):
     assert summary["periods"][1]["accuracy"] == sum(hits) / len(hits)
     assert Image.open("whole/accuracy.png").width and Image.open("whole/classes.png").width
 
-    main(["learn", sheet("first.csv", slice(4)), "--out", "parts", "--width", "2"])
+    main(["learn", sheet("first.csv", slice(4)), "--out", "parts"])
     main(["learn", sheet("second.csv", slice(4, 37)), "--resume", "parts"])
     main(["learn", sheet("third.csv", slice(37, None)), "--resume", "parts"])
     assert outputs("parts") == (log, summary)
 
-    main(["learn", sheet("all.csv", slice(89)), "--out", "short", "--width", "2"])
+    main(["learn", sheet("all.csv", slice(89)), "--out", "short"])
     capsys.readouterr()
     main(["predict", "short", "c89.png"])
     (row,) = csv.DictReader(capsys.readouterr().out.splitlines())
