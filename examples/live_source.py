@@ -17,7 +17,7 @@ def camera() -> Iterator[tuple[np.ndarray, str]]:
     return cycle(zip(data.images, (NAMES[i] for i in data.labels), strict=True))
 
 
-model = fj.Classifier(width=8)
+model = fj.Classifier("felis-plus", width=8)
 waiting: deque[tuple[fj.Prediction, str]] = deque()
 recent: deque[bool] = deque(maxlen=100)
 for frame, truth in islice(camera(), 500):

@@ -46,8 +46,8 @@ class Progress:
         if jax.process_count() > 1:
             due = bool(multihost_utils.broadcast_one_to_all(due))
         if due:
-            trace = join_traces(traces)
-            layout = [(x.shape, x.dtype.name) for x in trace]
+            trace = join_traces(traces)._replace(seed=None, round=None, period=None, label=None)
+            layout = [(x.shape, x.dtype.name) for x in jax.tree.leaves(trace)]
             self._checkpoints.save((state, trace), {"trace": layout})
             spent = time.monotonic() - now
             self._due = now + spent + self._interval * max(1, spent / 2)

@@ -41,7 +41,7 @@ def _continued(trunk: list[Trace], rows: list[int], branch: Trace) -> Trace:
     """The trace of the lanes' whole runs."""
     if not trunk:
         return branch
-    first = Trace(*(x[rows] for x in join_traces(trunk)))
+    first = jax.tree.map(lambda x: x[rows], join_traces(trunk))
     if first.alpha.shape[2] != branch.alpha.shape[2]:  # two experts, constant until the switch
         first = first._replace(alpha=branch.alpha[:, :1].repeat(first.alpha.shape[1], axis=1))
     return join_traces([first, branch])

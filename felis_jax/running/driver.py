@@ -1,5 +1,6 @@
 """The one driver: a compiled loop over a chunk of rounds, for many seeds at once."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from felis_jax.core.checks import check_image, check_labels, check_pixels
-from felis_jax.core.errors import require
+from felis_jax.core.errors import InputError, require
 from felis_jax.core.inputs import View
 from felis_jax.core.learner import Learner, State
 from felis_jax.running.lanes import Lanes
@@ -63,7 +64,20 @@ class _Piece(NamedTuple):
     cameras: list[Array]
     labels: Array
     counts: Array
-    shape: tuple[int, int]  # the lanes and rounds that are real
+    real_labels: np.ndarray  # [lanes, rounds], without the padding
+
+
+def _check(chunk: Chunk, first: int, num_classes: int) -> None:
+    """Refuse a chunk that begins at round `first`, and name the round of a bad image."""
+    check_labels(chunk.labels, num_classes)
+    for images in chunk.cameras:
+        check_image(images.shape[2:], images.dtype)
+        require(images.shape[:2] == chunk.labels.shape, "each image needs exactly one label")
+        for t in range(images.shape[1]):
+            try:
+                check_pixels(images[:, t])
+            except InputError as error:
+                raise InputError(f"round {first + t}: {error}") from None
 
 
 class Driver:
@@ -76,37 +90,51 @@ class Driver:
         self.prepare = _compile_prepare(learner, self.lanes)
         self.scan = self.lanes.compile(partial(_scan, learner), counted=True)
         self.switch = self.lanes.compile(learner.switch)
+        self._seeds: Sequence[int] = ()
 
     def init(self, seeds: Sequence[int]) -> State:
         """One lane a seed, each equal to `learner.init(jax.random.key(seed))`."""
         require(len(seeds) >= 1, "there must be at least one seed")
         require(all(0 <= seed < 2**32 for seed in seeds), "a seed must be in 0..2**32 - 1")
+        self._seeds = seeds
         return self._init(self.lanes.put(np.asarray(seeds, np.uint32)))
 
     def advance(self, state: State, chunks: Iterable[Chunk]) -> Iterator[tuple[State, Trace]]:
         """The state after each chunk, with that chunk's trace.
 
         States are donated: `state`, and each one yielded, is void once the next is asked for.
+        Rounds and periods count from this call, and the seeds are those of the latest `init`.
         """
-        for piece in prefetch(piece for chunk in chunks for piece in self._pieces(chunk)):
-            lanes, rounds = piece.shape
+        first, period = 0, 1
+        for piece in prefetch(self._checked(chunks)):
+            lanes, rounds = piece.real_labels.shape
             held = len(jax.tree.leaves(state)[0])
             require(held == len(piece.labels), f"the state has {held} lanes and the chunk {lanes}")
             if piece.switch:
-                state = self.switch(state)
+                state, period = self.switch(state), period + 1
             views = [self.prepare(state, images) for images in piece.cameras]
-            state, trace = self.scan(state, views, piece.labels, piece.counts)
-            yield state, Trace(*(x[:lanes, :rounds].copy() for x in self.lanes.get(trace)))
+            state, padded = self.scan(state, views, piece.labels, piece.counts)
+            yield state, self._fetched(padded, piece.real_labels, first, period)
+            first += rounds
+
+    def _fetched(self, padded: Trace, labels: np.ndarray, first: int, period: int) -> Trace:
+        lanes, rounds = labels.shape
+        trace = jax.tree.map(lambda x: x[:lanes, :rounds].copy(), self.lanes.get(padded))
+        seeds = self._seeds if len(self._seeds) == lanes else range(lanes)
+        seed, number = np.meshgrid(seeds, np.arange(first, first + rounds), indexing="ij")
+        periods = np.full_like(labels, period)
+        return trace._replace(seed=seed, round=number, period=periods, label=labels)
+
+    def _checked(self, chunks: Iterable[Chunk]) -> Iterator[_Piece]:
+        first = 0
+        for chunk in chunks:
+            _check(chunk, first, self.learner.num_classes)
+            yield from self._pieces(chunk)
+            first += chunk.labels.shape[1]
 
     def _pieces(self, chunk: Chunk) -> Iterator[_Piece]:
-        cameras = [x for x in (chunk.images, chunk.new_images) if x is not None]
-        check_labels(chunk.labels, self.learner.num_classes)
-        for images in cameras:
-            check_image(images.shape[2:], images.dtype)
-            check_pixels(images)
-            require(images.shape[:2] == chunk.labels.shape, "each image needs exactly one label")
-        lanes, rounds = chunk.labels.shape
-        values = max(x[0, 0].size for x in cameras)
+        (lanes, rounds), labels = chunk.labels.shape, chunk.labels.astype(np.int32)
+        values = max(math.prod(images.shape[2:]) for images in chunk.cameras)
         size = int(np.clip(2**23 // values, 1, CHUNK_ROUNDS))  # fewer rounds of large images
 
         def put(array: np.ndarray, start: int) -> Array:
@@ -115,14 +143,14 @@ class Driver:
                 part = np.pad(part, [(0, 0), (0, missing)] + [(0, 0)] * (part.ndim - 2))
             return self.lanes.put(part)
 
-        for start in range(0, rounds, size):
+        for start in range(0, max(rounds, 1), size):  # a chunk may be a switch alone
             count = min(size, rounds - start)
             yield _Piece(
                 chunk.switch and start == 0,
-                [put(images, start) for images in cameras],
-                put(chunk.labels.astype(np.int32), start),
+                [put(images, start) for images in chunk.cameras],
+                put(labels, start),
                 self.lanes.put(np.full(lanes, count, np.int32)),
-                (lanes, count),
+                labels[:, start : start + count],
             )
 
 
@@ -145,9 +173,10 @@ def run(learner: Learner, stream: Stream | Iterable[Any], seeds: int | Sequence[
     chunks = (stream if isinstance(stream, Stream) else Rounds(stream)).chunks(seeds)
     driver, traces = _driver_for(learner), []
     state = driver.init(seeds)
-    for state, trace in driver.advance(state, chunks):  # noqa: B007, B020
+    for after, trace in driver.advance(state, chunks):
+        state = after
         traces.append(trace)
-    require(traces, "the stream has no rounds")
+    require(any(trace.correct.size for trace in traces), "the stream has no rounds")
     if driver.lanes.padded(len(seeds)) > len(seeds):
         state = jax.jit(lambda s: jax.tree.map(lambda x: x[: len(seeds)], s))(state)
     return Result(state, join_traces(traces))

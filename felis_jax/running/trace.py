@@ -16,11 +16,16 @@ class Trace(NamedTuple):
     """Arrays of `[seeds, rounds]`."""
 
     correct: np.ndarray  # False in an unlabelled round
-    loss: np.ndarray  # the prediction's cross-entropy; NaN in an unlabelled round
+    loss: np.ndarray  # the prediction's cross-entropy; NaN where `Info`'s is
     alpha: np.ndarray  # [seeds, rounds, heads], the weights behind each prediction
     prediction: np.ndarray
     labelled: np.ndarray
-    finite: np.ndarray  # whether the prediction and its loss were numbers
+    finite: np.ndarray  # whether the prediction was numbers, and its loss not infinite
+    # What the driver adds on the host:
+    seed: Any = None
+    round: Any = None  # from 0
+    period: Any = None  # from 1; each switch begins another
+    label: Any = None  # `UNLABELLED` in an unlabelled round
 
     @property
     def diverged(self) -> np.ndarray:
@@ -32,15 +37,26 @@ class Trace(NamedTuple):
         correct, labelled = (x[:, start:stop].sum(axis=1) for x in (self.correct, self.labelled))
         return np.where(self.diverged | (labelled == 0), np.nan, correct / np.maximum(labelled, 1))
 
+    def columns(self) -> dict[str, np.ndarray]:
+        """Flat arrays for a data frame, with an entry for each seed and round."""
+        names = ("seed", "round", "period", "label", "labelled", "prediction", "correct", "loss")
+        columns = {name: getattr(self, name).ravel() for name in (*names, "finite")}
+        heads = range(self.alpha.shape[2])
+        return columns | {f"alpha_{head}": self.alpha[..., head].ravel() for head in heads}
+
 
 def record(alpha: Array, info: Info, label: Array) -> Any:
     """One round's entry, on the device."""
     prediction, labelled = jnp.argmax(info.probs).astype(jnp.int32), label >= 0
-    finite = jnp.isfinite(info.probs).all() & (jnp.isfinite(info.loss) | ~labelled)
+    finite = jnp.isfinite(info.probs).all() & ~jnp.isinf(info.loss)
     entry: Any = (finite & (prediction == label), info.loss, alpha, prediction, labelled, finite)
     return Trace(*entry)
 
 
 def join_traces(traces: Sequence[Trace]) -> Trace:
-    """Consecutive traces as one."""
-    return Trace(*(np.concatenate(field, axis=1) for field in zip(*traces, strict=True)))
+    """Consecutive traces as one, with the fields that all of them have."""
+
+    def joined(parts: Any) -> Any:
+        return None if any(part is None for part in parts) else np.concatenate(parts, axis=1)
+
+    return Trace(*map(joined, zip(*traces, strict=True)))

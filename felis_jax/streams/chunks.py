@@ -16,7 +16,12 @@ class Chunk(NamedTuple):
     images: np.ndarray  # [lanes, rounds, H, W, C]; the old camera's in an overlap
     labels: np.ndarray  # [lanes, rounds]
     new_images: np.ndarray | None = None  # the new camera's, in an overlap only
-    switch: bool = False  # the old camera went just before these rounds
+    switch: bool = False  # the old camera went just before these rounds, which may be none
+
+    @property
+    def cameras(self) -> list[np.ndarray]:
+        """The images of one camera, or of both."""
+        return [self.images] if self.new_images is None else [self.images, self.new_images]
 
 
 @runtime_checkable

@@ -38,6 +38,11 @@ def _kind(arrays: tuple[np.ndarray, ...] | None) -> list[tuple[Any, ...]]:
     return [(a.shape, a.dtype) for a in arrays or ()]
 
 
+def _switch_alone(lanes: int) -> Chunk:
+    images, labels = np.zeros((lanes, 0, 1, 1, 1), np.uint8), np.zeros((lanes, 0), np.int64)
+    return Chunk(images, labels, switch=True)
+
+
 @dataclass(frozen=True)
 class Rounds:
     """Items `(image, label)`, `(old_image, new_image, label)` or `SWITCH`; a label may be None.
@@ -49,18 +54,25 @@ class Rounds:
     limit: int | None = None  # stop after this many rounds
 
     def _limited(self) -> Iterator[tuple[np.ndarray, ...] | None]:
-        count, items = 0, iter(self.items)
-        while count != self.limit and (item := next(items, self)) is not self:
+        if self.limit == 0:
+            return
+        count = 0
+        for item in self.items:
             arrays = _copied(item)
-            count += arrays is not None
             yield arrays
+            count += arrays is not None
+            if count == self.limit:
+                return
 
     def chunks(self, seeds: Sequence[int]) -> Iterator[Chunk]:
         """Runs of rounds of one kind and shape."""
         switch = False
         for kind, run in groupby(self._limited(), _kind):
             if not kind:
-                switch = True
+                for _ in run:
+                    if switch:
+                        yield _switch_alone(len(seeds))
+                    switch = True
                 continue
             size = len(seeds) * sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in kind)
             while rounds := list(islice(run, np.clip(_CHUNK_BYTES // size, 1, CHUNK_ROUNDS))):
@@ -68,6 +80,8 @@ class Rounds:
                 old, *new, labels = (np.broadcast_to(c, (len(seeds), *c.shape)) for c in columns)
                 yield Chunk(old, labels, new[0] if new else None, switch)
                 switch = False
+        if switch:
+            yield _switch_alone(len(seeds))
 
 
 def prepared_dataset(

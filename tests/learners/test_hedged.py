@@ -100,3 +100,24 @@ def test_a_delayed_learner_has_learned_all_but_the_last_rounds(shapes):
         if t >= delay:
             prompt, _ = base.step(prompt, *rounds[t - delay])
     chex.assert_trees_all_close(state.model, prompt, atol=1e-6)
+
+
+def test_a_round_that_teaches_nothing_leaves_adam_as_it_was():
+    learner = softmax_regression(3, optimizer=optax.adamw)
+    step = jax.jit(learner.step)
+    state, _ = step(learner.init(KEY), IMAGE / 255, 1)
+    for image, label in [(IMAGE / 255, fj.UNLABELLED), (IMAGE * np.nan, 1)]:
+        chex.assert_trees_all_equal(step(state, image, label)[0], state)
+
+
+def test_nogd_restart_forgets_at_a_switch_and_nogd_does_not(three_blocks):
+    learner = fj.nogd(3, width=1, restart=True, image_shape=(9, 9, 3))
+    first = jax.jit(learner.init)(KEY)
+    trained = jax.jit(learner.step)(first, IMAGE, 1)[0]
+    restarted = jax.jit(learner.switch)(trained).model
+    assert trained.model.params["heads_0"]["bias"].any()
+    assert not restarted.params["heads_0"]["bias"].any()
+    kernels = [s.params["blocks_0"]["Conv_0"]["kernel"] for s in (first.model, restarted)]
+    assert not np.allclose(*kernels) and restarted.learning_rate == np.float32(0.003)
+    kept = fj.nogd(3, width=1, image_shape=(9, 9, 3)).switch(trained.model)
+    chex.assert_trees_all_equal(kept.params, trained.model.params)

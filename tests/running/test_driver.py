@@ -91,3 +91,39 @@ def test_a_chunk_needs_a_lane_for_each_seed(shapes):
     chunk = Chunk(shapes.images[None, :5], shapes.labels[None, :5])
     with pytest.raises(fj.InputError, match="lanes"):
         next(driver.advance(driver.init([0, 1]), [chunk]))
+
+
+def test_every_switch_is_made_also_at_the_end(shapes):
+    base = fj.odl(6, width=4, depth=2)
+    learner = base._replace(switch=lambda s: s._replace(learning_rate=s.learning_rate / 2))
+    one = (shapes.images[0], 0)
+    state, trace = fj.run(learner, [one, SWITCH, SWITCH, one, SWITCH])
+    assert state.learning_rate[0] == pytest.approx(0.01 / 8)
+    assert trace.period.tolist() == [[1, 3]]
+
+
+def test_a_frame_that_is_not_finite_is_refused_by_its_round():
+    rounds = [(np.full((4, 4, 3), np.nan if t == 260 else 0.5), 0) for t in range(270)]
+    with pytest.raises(fj.InputError, match=r"round 260: .* not finite"):
+        fj.run(LEARNER, rounds)
+
+
+def test_a_new_class_is_not_divergence(shapes):
+    learner = fj.odl(6, width=4, depth=2, open_classes=True)
+    trace = fj.run(learner, [(shapes.images[t], t // 2) for t in range(4)]).trace
+    assert np.isnan(trace.loss[0]).tolist() == [True, False, True, False]
+    assert not trace.diverged[0]
+
+
+def test_columns_have_an_entry_for_each_seed_and_round(shapes):
+    stream = CameraChange(shapes, "gn", 40, 10)
+    trace = fj.run(LEARNER, stream, seeds=[5, 2]).trace
+    columns = trace.columns()
+    assert {column.shape for column in columns.values()} == {(160,)}
+    assert columns["seed"].tolist() == [5] * 80 + [2] * 80
+    assert columns["round"].tolist() == [*range(80)] * 2
+    assert columns["period"].tolist() == ([1] * 40 + [2] * 40) * 2
+    assert columns["label"][80:].tolist() == shapes.labels[stream.order(2)].tolist()
+    late = (columns["seed"] == 2) & (columns["period"] == 2)
+    assert columns["correct"][late].mean() == trace.accuracy(40)[1]
+    np.testing.assert_array_equal(columns["alpha_1"][80:], trace.alpha[1, :, 1])
