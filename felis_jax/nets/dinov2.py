@@ -11,6 +11,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 __all__ = ["Dinov2", "Dinov2Config", "Stage"]
@@ -111,6 +112,16 @@ class Dinov2(nn.Module):
     """
 
     config: Dinov2Config
+    # Leave out up to four corner patches if that makes the tokens a multiple of 16. A CPU takes
+    # a fifth longer over 65 tokens than over 64.
+    trim_corners: bool = False
+
+    def _kept(self, rows: int, columns: int) -> np.ndarray:
+        patches = np.arange(rows * columns)
+        corners = [0, columns - 1, len(patches) - columns, len(patches) - 1]
+        excess = (len(patches) + 1 + self.config.num_register_tokens) % 16
+        trim = self.trim_corners and excess <= len(corners) and len(patches) > 32
+        return np.delete(patches, corners[:excess]) if trim else patches
 
     def _embed(self, pixels: Array) -> Array:
         width, side = self.config.hidden_size, self.config.patch_size
@@ -119,7 +130,8 @@ class Dinov2(nn.Module):
         start = nn.initializers.normal(0.02)
         positions = self.param("positions", start, (width, patches.shape[1]))
         special = self.param("special", start, (width, 1 + self.config.num_register_tokens))
-        return jnp.hstack([special, _Linear(width, name="projection")(patches) + positions])
+        x = _Linear(width, name="projection")(patches) + positions
+        return jnp.hstack([special, x[:, self._kept(grid.shape[0], grid.shape[2])]])
 
     @nn.compact
     def __call__(self, pixels: Array) -> list[Stage]:

@@ -98,7 +98,7 @@ def _prepare(shape: Shape, read: Callable[[Array], tuple[Array, Array]], image: 
 def _dinov2(name: str, shape: Shape, written: tuple[Any, ...]) -> Backbone:
     """Learners in one process share the weights, unless the files were `written` again."""
     config, params, digest = read_checkpoint(name, shape[:2])
-    read = Partial(partial(_read_dinov2, Dinov2(config)), params)
+    read = Partial(partial(_read_dinov2, Dinov2(config, trim_corners=True)), params)
     frozen = Frozen(read, partial(_prepare, shape), {"backbone": name, "digest": digest})
     width = config.hidden_size
     return Backbone(frozen, (EDGE_FEATURES, (len(_READINGS) - 2) * width, 2 * width))

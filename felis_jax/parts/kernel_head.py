@@ -30,18 +30,31 @@ def _reciprocal(redundancy: Array) -> Array:
     return jnp.where(redundancy > 0, 1 / redundancy, 0)
 
 
-def _without(head: KernelHead, slot: Array, column: Array) -> KernelHead:
-    rate, kept = _reciprocal(column[slot]), jnp.arange(len(column)) != slot
+def _with_slot(head: KernelHead, slot: Array, column: Array, weights: Array) -> KernelHead:
+    """One slot written outright, so that no rounding error outlives its example."""
     return KernelHead(
-        jnp.where(kept[:, None] & kept, head.inverse - rate * jnp.outer(column, column), 0),
-        jnp.where(kept[:, None], head.weights - rate * jnp.outer(column, head.weights[slot]), 0),
-        jnp.where(kept, head.redundancy - rate * column**2, 0),
+        head.inverse.at[slot].set(column).at[:, slot].set(column),
+        head.weights.at[slot].set(weights),
+        head.redundancy.at[slot].set(column[slot]),
     )
+
+
+def _changed(head: KernelHead, rate: Array, vector: Array, errors: Array) -> KernelHead:
+    return KernelHead(
+        head.inverse + rate * jnp.outer(vector, vector),
+        head.weights + rate * jnp.outer(vector, errors),
+        head.redundancy + rate * vector**2,
+    )
+
+
+def _without(head: KernelHead, slot: Array, column: Array) -> KernelHead:
+    return _changed(head, -_reciprocal(column[slot]), column, head.weights[slot])
 
 
 def remove(head: KernelHead, slot: Array) -> KernelHead:
     """As if the example in `slot` had never been learned."""
-    return _without(head, slot, head.inverse[slot])
+    column = head.inverse[slot]
+    return _with_slot(_without(head, slot, column), slot, 0 * column, 0 * head.weights[slot])
 
 
 def replace(
@@ -55,12 +68,8 @@ def replace(
     explained = explained - column * explained[slot] * _reciprocal(column[slot])
     head = _without(head, slot, column)
     rate = 1 / (ridge + jnp.maximum(1 - similarities @ explained, 0))
-    border = jnp.where(here, 1, -explained)
-    return KernelHead(
-        head.inverse + rate * jnp.outer(border, border),
-        head.weights + rate * jnp.outer(border, target - similarities @ head.weights),
-        head.redundancy + rate * border**2,
-    )
+    border, errors = jnp.where(here, 1, -explained), target - similarities @ head.weights
+    return _with_slot(_changed(head, rate, border, errors), slot, rate * border, rate * errors)
 
 
 def retarget(head: KernelHead, slot: Array, change: Array) -> KernelHead:
