@@ -111,8 +111,8 @@ def _check_shapes(config: Dinov2Config, params: dict[str, Any]) -> None:
     require(shapes == stated, "its weights do not fit its config.json")
 
 
-def _read(name: str, files: list[Path], size: tuple[int, int]) -> Checkpoint:
-    config, antialias = _read_config(files[0])
+def _read(files: list[Path], size: tuple[int, int], antialias: bool) -> Checkpoint:
+    config, always_antialias = _read_config(files[0])
     require(config.num_hidden_layers >= 2, "it has fewer than two blocks")
     grid = [side // config.patch_size for side in config.input_size(size)]
     params, rest, digest = {}, {}, xxhash.xxh3_128()
@@ -127,16 +127,20 @@ def _read(name: str, files: list[Path], size: tuple[int, int]) -> Checkpoint:
             else:
                 rest[key] = array
     params |= {key: rest[key] for key in ("layernorm.weight", "layernorm.bias")}
-    params |= _embeddings(rest, grid, antialias)
+    params |= _embeddings(rest, grid, antialias or always_antialias)
     _check_shapes(config, params)
     return Checkpoint(config, jax.device_put(unflatten_dict(params, sep=".")), digest.hexdigest())
 
 
-def read_checkpoint(name: str, size: tuple[int, int]) -> Checkpoint:
-    """The backbone `name`, for images of `size`."""
+def read_checkpoint(name: str, size: tuple[int, int], antialias: bool = False) -> Checkpoint:
+    """The backbone `name`, for images of `size`.
+
+    Without `antialias` the position embeddings are resized as transformers does it, which for a
+    small image samples a few of them. Their local means give much better features.
+    """
     files = locate(name)
     try:
-        return _read(name, files, size)
+        return _read(files, size, antialias)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"cannot use the backbone {name}: {cause}") from error

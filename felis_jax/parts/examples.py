@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from felis_jax.parts.features import Features
+from felis_jax.parts.features import Features, no_features
 
 __all__ = ["Examples", "drop", "find", "free_slot", "hold", "no_examples", "similarities"]
 
@@ -42,10 +42,9 @@ class Examples(NamedTuple):
 
 def no_examples(slots: int, sizes: tuple[int, int, int]) -> Examples:
     """Room for `slots` examples."""
-    features = Features(*(jnp.zeros((slots, size), jnp.float32) for size in sizes))
     lengths = Features(*(jnp.zeros(slots, jnp.float32) for _ in sizes))
     labels, cameras, arrivals = (jnp.zeros(slots, jnp.int32) for _ in range(3))
-    return Examples(features, lengths, labels, cameras, arrivals, jnp.int32(0))
+    return Examples(no_features(slots, sizes), lengths, labels, cameras, arrivals, jnp.int32(0))
 
 
 def similarities(examples: Examples, features: Features, camera: Array) -> Array:

@@ -19,7 +19,7 @@ from felis_jax.nets.dinov2 import Dinov2
 from felis_jax.nets.dinov2_files import locate, read_checkpoint
 from felis_jax.nets.edges import EDGE_FEATURES, edge_histograms
 
-__all__ = ["Backbone", "FeatureFunction", "Features", "backbone_for"]
+__all__ = ["Backbone", "FeatureFunction", "Features", "backbone_for", "no_features"]
 
 FeatureFunction = Callable[[Array], Array | Sequence[Array]]
 """`[H, W, 3]` pixels on the 0..1 scale -> features, or a list of them from shallow to deep."""
@@ -58,6 +58,11 @@ class Backbone(NamedTuple):
     sizes: tuple[int, int, int]
 
 
+def no_features(rows: int, sizes: tuple[int, int, int]) -> Features:
+    """Zeros, with room for `rows` images."""
+    return Features(*(jnp.zeros((rows, size), jnp.float32) for size in sizes))
+
+
 def _scaled(vector: Array, weight: float) -> Array:
     """At a squared length of `weight`, or zero for a vector that is no more than rounding."""
     vector = vector.astype(jnp.float32).ravel()
@@ -84,10 +89,17 @@ def _read_function(function: FeatureFunction, pixels: Array) -> tuple[Array, Arr
     return jnp.concatenate([jnp.zeros(0, jnp.float32), *vectors[:-1]]), vectors[-1]
 
 
+def _enlarged_view(image: Image, shape: Shape) -> View:
+    """`as_view`, but a small image grows bicubically, in which the network sees more."""
+    size = shape if isinstance(image, View) or np.ndim(image) != 3 else np.shape(image)
+    view = as_view(image, (min(size[0], shape[0]), min(size[1], shape[1]), shape[2]))
+    return view._replace(pixels=jax.image.resize(view.pixels, shape, "cubic"))
+
+
 def _prepare(shape: Shape, read: Callable[[Array], tuple[Array, Array]], image: Image) -> View:
-    view = as_view(image, shape)
-    if view.derived is not None:
-        return view
+    if isinstance(image, View) and image.derived is not None:
+        return image
+    view = _enlarged_view(image, shape)
     pixels = jnp.broadcast_to(to_unit(view.pixels), (*shape[:2], 3))
     features = Features(_scaled(edge_histograms(pixels), _EDGE_WEIGHT), *read(pixels))
     valid = view.valid & jnp.isfinite(jnp.concatenate(features)).all()
@@ -97,7 +109,7 @@ def _prepare(shape: Shape, read: Callable[[Array], tuple[Array, Array]], image: 
 @lru_cache(maxsize=2)
 def _dinov2(name: str, shape: Shape, written: tuple[Any, ...]) -> Backbone:
     """Learners in one process share the weights, unless the files were `written` again."""
-    config, params, digest = read_checkpoint(name, shape[:2])
+    config, params, digest = read_checkpoint(name, shape[:2], antialias=True)
     read = Partial(partial(_read_dinov2, Dinov2(config, trim_corners=True)), params)
     frozen = Frozen(read, partial(_prepare, shape), {"backbone": name, "digest": digest})
     width = config.hidden_size

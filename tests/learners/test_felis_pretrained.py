@@ -54,7 +54,7 @@ def view(x):
 
 @jax.jit
 def step(state, x, label, camera):
-    return LEARNER.step(LEARNER.cameras.join(state, camera), view(x), label)
+    return LEARNER.step(state._replace(camera=camera), view(x), label)
 
 
 def learn(xs, labels, cameras=0, state=None):
@@ -210,6 +210,28 @@ def test_a_busy_camera_does_not_crowd_out_another():
     state, _ = learn(draw(labels[:100], noise=0.3), labels[:100])
     state, _ = learn(draw(labels[100:], noise=3.0), labels[100:], 1, state)
     assert (state.examples.cameras == 0).sum() >= 3 * SLOTS // 8 - 1
+
+
+def test_unlabelled_frames_align_a_new_camera_and_one_class_is_no_offset():
+    labels, cast = shuffled(300), 2 * LOOKS[0]
+    state, _ = learn(draw(labels), labels)
+    joined = LEARNER.cameras.join(state, np.int32(1))
+    new = draw(labels, 1, shift=cast)
+    assert np.mean(assess(joined, new)[0].argmax(axis=1) == labels) < 0.5
+    _, probs = learn(new, [NONE] * 300, 1, joined)
+    assert np.mean(probs.argmax(axis=1)[100:] == labels[100:]) > 0.75
+    _, probs = learn(draw([2] * 150, 2), [NONE] * 150, 1, joined)
+    assert np.mean(probs.argmax(axis=1) == 2) > 0.97
+
+
+def test_a_correction_reaches_the_offset_of_an_unlabelled_camera():
+    right = shuffled(40)
+    xs, wrong, new = draw(right), np.append(3 - right[0], right[1:]), draw(right, 1, shift=LOOKS[4])
+    clean, state = (learn(new, [NONE] * 40, 1, learn(xs, y)[0])[0] for y in (right, wrong))
+    first = state._replace(camera=np.int32(0))
+    state = relabel(first, view(xs[0]), np.int32(wrong[0]), np.int32(right[0]))
+    state = state._replace(camera=np.int32(1))
+    np.testing.assert_allclose(assess(state, new)[0], assess(clean, new)[0], atol=2e-4)
 
 
 def test_an_overlap_without_labels_teaches_the_new_camera():

@@ -50,6 +50,24 @@ def test_the_published_weights_give_the_features_of_transformers():
     assert_same_as_transformers(folder, (56, 56), 2e-3)
 
 
+def test_antialiased_positions_are_those_of_a_cubic_resize(tiny_backbone):
+    whole = read_checkpoint(tiny_backbone, (70, 70)).params["positions"].reshape(-1, 5, 5)
+    positions = read_checkpoint(tiny_backbone, (28, 42), antialias=True).params["positions"]
+    expected = jax.image.resize(whole, (len(whole), 2, 3), "cubic")
+    np.testing.assert_allclose(positions.reshape(-1, 2, 3), expected, atol=1e-5)
+
+
+def test_trimming_leaves_out_one_corner_of_64_patches(tiny_backbone):
+    config, params, _ = read_checkpoint(tiny_backbone, (112, 112))
+    pixels = np.zeros((3, 112, 112, 3), np.float32)
+    pixels[1, :14, :14] = pixels[2, :14, 14:28] = 1
+    run = jax.jit(jax.vmap(Dinov2(config, trim_corners=True).apply, (None, 0)))
+    first, last = run({"params": params}, pixels)
+    assert first.patches.shape[-1] == 63
+    corner, other = np.abs(last.summary[1:] - last.summary[0]).max(axis=1)
+    assert corner < 1e-6 < 1e-3 < other
+
+
 def test_the_digest_follows_the_weights_and_not_the_folder_or_the_size(tmp_path, tiny_backbone):
     def digest(folder, side=28):
         return fj.felis_pretrained(2, folder, image_shape=(side, side, 3)).frozen.facts["digest"]
