@@ -20,11 +20,13 @@ from experiments.speed import product
 from experiments.speed.timing import race, random_rounds, turn_rounds
 from felis_jax.app.cli.command import Parser, positive, run_command
 from felis_jax.core.errors import require
+from felis_jax.methods.felis_pretrained import DEFAULT_BACKBONE
 from felis_jax.methods.registry import method_named
 from felis_jax.running.files import write_atomically
 from felis_jax.streams import Chunk
 
 FORMAT_VERSION = 1
+_PEERS = {"peers": ("torch",), "odl": ("onn",), "pretrained": ("torch", "transformers")}
 Rows = Iterator[dict[str, Any]]
 
 
@@ -111,11 +113,19 @@ def _methods(args: argparse.Namespace) -> Rows:
         yield row
 
 
+def _pretrained(args: argparse.Namespace) -> Rows:
+    """Images a second of the pretrained method and of the PyTorch script, on real streams."""
+    from experiments.speed.pretrained import compare
+
+    return compare(args.streams, args.backbone, args.rows, args.turns)
+
+
 _PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
     "peers": _peers,
     "odl": _odl,
     "interfaces": _interfaces,
     "methods": _methods,
+    "pretrained": _pretrained,
 }
 
 
@@ -123,13 +133,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Print each part's table, and write it as JSON."""
     parser = Parser(description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=_PARTS, default=list(_PARTS))
+    add("--parts", nargs="+", choices=_PARTS, help="default: all; pretrained only with --streams")
+    add("--streams", nargs="+", type=Path, metavar="INPUT", help="as for felis learn")
+    add("--rows", type=positive, default=48, help="of each stream, in a turn")
+    add("--backbone", default=DEFAULT_BACKBONE, metavar="NAME|DIR")
     add("--widths", nargs="+", type=positive, help="default: 8 16 32 64 on a CPU, else 64")
     add("--seeds", nargs="+", type=positive, help="default: 1 on a CPU, else 1 10")
     add("--turns", type=positive, default=5, help="timed turns of each contender")
     add("--out", type=Path, default=Path("runs/benchmark"))
     args = parser.parse_args(argv)
-    peers = [name for name, part in (("torch", "peers"), ("onn", "odl")) if part in args.parts]
+    args.parts = args.parts or [part for part in _PARTS if part != "pretrained" or args.streams]
+    require(args.streams or "pretrained" not in args.parts, "the pretrained part needs --streams")
+    peers = [name for part in args.parts for name in _PEERS.get(part, ())]
     require(
         all(map(find_spec, peers)), 'the peers need the benchmark extra: pip install ".[benchmark]"'
     )

@@ -25,24 +25,26 @@ class Timing(NamedTuple):
     compile_seconds: float
 
 
-def _seconds(run: Callable[[], Any]) -> float:
-    start = time.perf_counter()
+def _seconds(run: Callable[[], Any], clock: Callable[[], float]) -> float:
+    start = clock()
     run()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def _warm_seconds(run: Callable[[], Any]) -> float:
+def _warm_seconds(run: Callable[[], Any], clock: Callable[[], float]) -> float:
     run()
-    return _seconds(run)
+    return _seconds(run, clock)
 
 
-def race(contenders: dict[str, Contender], turns: int) -> dict[str, Timing]:
+def race(
+    contenders: dict[str, Contender], turns: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, Timing]:
     """Call each once to compile it, then `turns` times in rotation.
 
     An untimed call precedes each timed one, since threads and caches are cold after a rival's turn.
     """
-    first = {name: _seconds(c.run) for name, c in contenders.items()}
-    times = [[_warm_seconds(c.run) for c in contenders.values()] for _ in range(turns)]
+    first = {name: _seconds(c.run, clock) for name, c in contenders.items()}
+    times = [[_warm_seconds(c.run, clock) for c in contenders.values()] for _ in range(turns)]
     return {
         name: Timing(1e6 * median / c.rounds, c.setup_seconds + max(first[name] - median, 0))
         for (name, c), median in zip(contenders.items(), np.median(times, 0).tolist(), strict=True)

@@ -51,4 +51,4 @@ def estimate_offset(frames: Frames, weights: Array, totals: Features, counts: Ar
     for _ in range(_PASSES - 1):
         offset = mean_residual(frames.features.last, totals.last, guesses)
         guesses = (scores - offset @ weights).argmax(axis=1)
-    return jax.tree.map(lambda *pair: mean_residual(*pair, guesses), frames.features, totals)
+    return jax.tree.map(lambda x, y: mean_residual(x, y, guesses), frames.features, totals)

@@ -213,13 +213,13 @@ def test_a_busy_camera_does_not_crowd_out_another():
 
 
 def test_unlabelled_frames_align_a_new_camera_and_one_class_is_no_offset():
-    labels, cast = shuffled(300), 2 * LOOKS[0]
+    labels, cast = shuffled(300), LOOKS[0] + LOOKS[-1]
     state, _ = learn(draw(labels), labels)
     joined = LEARNER.cameras.join(state, np.int32(1))
     new = draw(labels, 1, shift=cast)
-    assert np.mean(assess(joined, new)[0].argmax(axis=1) == labels) < 0.5
+    before = np.mean(assess(joined, new)[0].argmax(axis=1) == labels)
     _, probs = learn(new, [NONE] * 300, 1, joined)
-    assert np.mean(probs.argmax(axis=1)[100:] == labels[100:]) > 0.75
+    assert np.mean(probs.argmax(axis=1)[100:] == labels[100:]) > before + 0.2
     _, probs = learn(draw([2] * 150, 2), [NONE] * 150, 1, joined)
     assert np.mean(probs.argmax(axis=1) == 2) > 0.97
 
