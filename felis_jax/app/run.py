@@ -1,5 +1,6 @@
 """A run on disk. It has one writer at a time, and a kill takes it back to its last save."""
 
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,6 @@ from felis_jax.app.feeding import Feeder, Task
 from felis_jax.app.labelling import label_tasks
 from felis_jax.app.migrations import run1
 from felis_jax.app.model import storage
-from felis_jax.app.model.record import storage_errors
 from felis_jax.app.sources.labels import Labelled
 from felis_jax.app.sources.rows import Source
 from felis_jax.core.errors import InputError, require
@@ -52,8 +52,11 @@ def writing(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"another felis command is writing to {folder}") from error
     try:
-        with storage_errors(f"{folder} is as it was last saved"):
-            yield
+        yield
+    except sqlite3.Error as error:
+        raise InputError(
+            f"the record's working copy failed ({error}); the last save stands"
+        ) from error
     finally:
         if new and not (folder / MODEL).exists():
             with suppress(OSError):

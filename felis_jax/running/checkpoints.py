@@ -1,5 +1,7 @@
 """Atomic, versioned checkpoints of a pytree and some notes, through orbax."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,13 +71,19 @@ class Checkpoints:
 
     def arrays(self) -> dict[str, Any]:
         """The stored arrays by name, on the host."""
-        stored = self._manager.item_metadata(self._manager.latest_step())["arrays"].tree
+        with self._reading():
+            stored = self._manager.item_metadata(self._manager.latest_step())["arrays"].tree
         return self.restore({name: np.empty(x.shape, x.dtype) for name, x in stored.items()})
 
     def _restore(self, item: str, how: Any) -> Any:
-        require(self.exists, f"there is no saved model in {self._folder}")
-        try:
+        with self._reading():
             return self._manager.restore(None, args=self._args.Composite(**{item: how}))[item]
-        except (ValueError, KeyError, OSError) as error:
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        require(self.exists, f"there is no checkpoint in {self._folder}")
+        try:
+            yield
+        except Exception as error:  # orbax reports a damaged array as a bare Exception
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"the checkpoint in {self._folder} does not open: {cause}") from error

@@ -87,3 +87,15 @@ def test_an_overlap_that_felis_plus_had_begun_goes_to_the_new_camera(monkeypatch
     model = fj.Classifier.load(STORED / "plus_model_v1")
     assert model.cameras["next"].parent == "night"
     assert model.model.models.state(1).pairs.seen == 5
+
+
+@pytest.mark.parametrize(
+    "part", ["arrays/_METADATA", "arrays/ocdbt.process_0/d/*", "notes/metadata"]
+)
+def test_a_truncated_checkpoint_is_named_in_one_line(tmp_path, part):
+    folder = shutil.copytree(STORED / "run_v1/model", tmp_path / "model")
+    for path in folder.glob(f"*/{part}"):
+        path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(fj.InputError, match="model does not open") as error:
+        fj.Classifier.load(folder)
+    assert "\n" not in str(error.value)

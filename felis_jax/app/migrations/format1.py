@@ -16,6 +16,7 @@ from felis_jax.app.model.programs import filled
 from felis_jax.app.model.recipe import recipe_for
 from felis_jax.app.model.record import Entry, Origin
 from felis_jax.app.model.rounds import Model, Waiting
+from felis_jax.core.errors import InputError
 from felis_jax.running.checkpoints import Checkpoints
 
 __all__ = ["latest_step", "load"]
@@ -33,7 +34,10 @@ def _read(step: Path) -> tuple[dict[str, Any], Arrays]:
     with tempfile.TemporaryDirectory() as plain:  # orbax takes a [ in a path for a pattern
         shutil.copytree(step, Path(plain, step.name))
         checkpoints = Checkpoints(plain)
-        return checkpoints.notes(), checkpoints.arrays()
+        try:
+            return checkpoints.notes(), checkpoints.arrays()
+        except InputError as error:
+            raise InputError(str(error).replace(plain, str(step.parent))) from error
 
 
 def _unit(pixels: np.ndarray, model: Model) -> np.ndarray:

@@ -68,7 +68,8 @@ class Handover:
         if len(self.prints) < _FEWEST:
             return False
         old, new = map(_centred_distances, np.array(self.prints).swapaxes(0, 1))
-        return bool(old @ new < _UNRELATED * np.linalg.norm(old) * np.linalg.norm(new))
+        least = _UNRELATED * min(len(self.prints) / 30, 1)  # few pairs give a rough figure
+        return bool(old @ new < least * np.linalg.norm(old) * np.linalg.norm(new))
 
 
 class Verdict(NamedTuple):
