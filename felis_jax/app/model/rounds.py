@@ -87,7 +87,8 @@ class Model:
         lead, others = seen[0], seen[1:]
         lead.beside = others
         switches = [] if late else self.roster.switches([one.camera for one in seen])
-        known, now = list(self.classes.present.values()), None if self.recipe["delay"] else label
+        known = list(self.classes.present.values())
+        now = None if self.recipe["delay"] else label  # what may be learned at once
         said = [self.predict(one) for one in others]  # before any camera has learned the label
         self.rounds += 1
         self.record.add_row(self.rounds, label, origin)
@@ -95,7 +96,10 @@ class Model:
             self._count(label, None)
         paired = self._pair(seen, now)
         camera = self._camera(lead.camera).number
-        guess = self.models.step(camera, lead.sight, self.classes.index(now), paired)
+        if now == label:
+            guess = self.models.step(camera, lead.sight, self.classes.index(label), paired)
+        else:
+            guess = self.models.programs.guess(self.models.state(camera), lead.sight)
         first = earlier or self._named(lead, guess, known)
         self._enter(self.rounds, 0, first, now)
         for place, prediction in enumerate(said, 1):
