@@ -87,7 +87,11 @@ class Experiment:
             )
         if not self._args.no_train:
             jobs = [cell_job(method, store.settings) for method in methods]
-            self.train(store, [(dataset, job) for job in jobs for dataset in datasets])
+            try:
+                self.train(store, [(dataset, job) for job in jobs for dataset in datasets])
+            except KeyboardInterrupt:
+                store.write_results()
+                raise
         store.require_cells()
         store.write_results()
         return self.request
