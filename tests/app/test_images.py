@@ -110,6 +110,22 @@ def test_bad_files_are_refused_by_name(saved, tmp_path, monkeypatch):
             read_image(tmp_path / name)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["a.avif", "a.jpg", "a.tif"])
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, name):
+    COLOUR.save(path := tmp_path / name)
+    intact, rng, refused = np.fromfile(path, np.uint8), np.random.default_rng(0), 0
+    for _ in range(60):
+        data = intact.copy()
+        data[rng.integers(300, size=6)] = rng.integers(256, size=6)
+        data.tofile(path)
+        try:
+            assert read_image(path).shape == (32, 32, 3)
+        except InputError:
+            refused += 1
+    assert refused > 10
+
+
 def test_heic(saved, tmp_path):
     pillow_heif.from_pillow(COLOUR).save(tmp_path / "a.HEIC", quality=90)
     assert np.abs(read_image(tmp_path / "a.HEIC") - saved(COLOUR)).mean() < 0.015

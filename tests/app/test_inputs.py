@@ -123,6 +123,7 @@ def test_flags_name_the_columns_and_the_camera():
         ("class,category,a\nx,y,a.png\n", "choose one with --label-column"),
         ("label,camera,path,mask\nx,a,a.png,b.png\n", "--image-column path or"),
         (LONG.replace("2026-03-01 10:00:02", "soon"), "row 5: cannot read the time 'soon'"),
+        ("label,a,second\nx,a.mp4,1\ny,a.mp4,2\n", "row 3 gives all of a.mp4 a second label"),
         (b"PK\x03\x04", "workbook"),
     ],
 )

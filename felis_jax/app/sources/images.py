@@ -1,6 +1,5 @@
 """Image files as frames."""
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import ceil
@@ -19,8 +18,6 @@ from felis_jax.core.errors import InputError, require
 __all__ = ["MAX_PIXELS", "is_picture", "pages", "read_image", "read_still"]
 
 MAX_PIXELS = 128_000_000
-# Pillow's readers report a damaged file in all these ways.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -50,7 +47,7 @@ def _opened(shot: Shot) -> Iterator[Image.Image]:
             yield image
     except UnidentifiedImageError as error:
         raise InputError(f"cannot read the image {shot}: cannot identify its format") from error
-    except (*_DAMAGE, Image.DecompressionBombError) as error:
+    except Exception as error:  # Pillow's readers meet a damaged file with errors of every kind
         cause = getattr(error, "strerror", None) or str(error).strip()
         raise InputError(f"cannot read the image {shot}: {cause}") from error
 

@@ -9,7 +9,16 @@ from felis_jax.app.sources.folders import ClassFolders
 from felis_jax.app.sources.labels import IMAGE_COLUMNS, LABEL_COLUMNS, check_case
 from felis_jax.app.sources.logs import Columns, Log, read_log
 from felis_jax.app.sources.media import expanded
-from felis_jax.app.sources.rows import Row, Source, Tally, camera_name, counted, names_media
+from felis_jax.app.sources.rows import (
+    CLIP_SUFFIXES,
+    Row,
+    Shot,
+    Source,
+    Tally,
+    camera_name,
+    counted,
+    names_media,
+)
 from felis_jax.app.sources.sheets import open_sheet
 from felis_jax.app.sources.times import TIME_COLUMNS, paired, read_clock
 from felis_jax.core.errors import require
@@ -61,6 +70,20 @@ def _only(rows: Iterable[Row], camera: str, tally: Tally) -> Iterator[Row]:
             tally.add("Images of other cameras, passed over", other)
         if camera in row.shots:
             yield row._replace(shots={camera: row.shots[camera]})
+
+
+def _check_clips(rows: Iterable[Row]) -> Iterator[Row]:
+    """A whole clip under two labels means that its times stand in a column of their own."""
+    labels: dict[Shot, str] = {}
+    for row in rows:
+        for shot in row.shots.values():
+            if row.label and shot.time is None and shot.path.suffix.lower() in CLIP_SUFFIXES:
+                require(
+                    labels.setdefault(shot, row.label) == row.label,
+                    f"{row.origin} gives all of {shot} a second label; "
+                    f"name one frame by its time in the same cell, as in {shot.path.name}#t=12.5",
+                )
+        yield row
 
 
 def _timed(log: Log, args: Namespace, notes: list[str]) -> Callable[[Tally], Iterable[Row]]:
@@ -132,7 +155,7 @@ def open_source(args: Namespace, seed: int = 0, cameras: Sequence[str] = ()) -> 
     tally, count, labelled, pairs, parts = Tally(), 0, 0, 0, Counter[str]()
     images: Counter[str] = Counter()
     labels: dict[str, None] = {}
-    for row in expanded(given.rows(tally), args.rate):
+    for row in expanded(_check_clips(given.rows(tally)), args.rate):
         count, pairs = count + 1, pairs + (len(row.shots) > 1)
         for camera, shot in row.shots.items():
             images[camera] += 1
