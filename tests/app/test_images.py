@@ -22,7 +22,7 @@ THERMAL = np.uint16(29_000 + ROWS + 2 * COLUMNS)  # 350 levels of 65,536
 def saved(tmp_path):
     def read(image, name="image.png", **options):
         image.save(tmp_path / name, **options)
-        return read_image(tmp_path / name)
+        return read_image(tmp_path / name, (32, 32, 3))
 
     return read
 
@@ -120,7 +120,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, name):
         data[rng.integers(300, size=6)] = rng.integers(256, size=6)
         data.tofile(path)
         try:
-            assert read_image(path).shape == (32, 32, 3)
+            assert read_image(path).shape == (112, 112, 3)
         except InputError:
             refused += 1
     assert refused > 10
@@ -128,7 +128,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, name):
 
 def test_heic(saved, tmp_path):
     pillow_heif.from_pillow(COLOUR).save(tmp_path / "a.HEIC", quality=90)
-    assert np.abs(read_image(tmp_path / "a.HEIC") - saved(COLOUR)).mean() < 0.015
+    assert np.abs(read_image(tmp_path / "a.HEIC", (32, 32, 3)) - saved(COLOUR)).mean() < 0.015
 
 
 def test_exif_with_a_mistyped_tag_still_turns_the_picture(saved):
@@ -149,7 +149,7 @@ def test_white_is_zero(saved, tmp_path):
     black_is_zero, white_is_zero = (struct.pack("<HHII", 262, 3, 1, value) for value in (1, 0))
     data = (tmp_path / "b.tif").read_bytes()
     (tmp_path / "b.tif").write_bytes(data.replace(black_is_zero, white_is_zero))
-    np.testing.assert_array_equal(read_image(tmp_path / "b.tif"), clean)
+    np.testing.assert_array_equal(read_image(tmp_path / "b.tif", (32, 32, 3)), clean)
 
 
 def test_narrow_16_bit_colour_is_refused_when_tinted_too(tmp_path):

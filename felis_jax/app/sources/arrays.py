@@ -25,8 +25,10 @@ def is_measurement(frame: np.ndarray) -> bool:
 
 
 def resized(image: Image.Image, size: Size) -> np.ndarray:
-    """Bilinear, with every pixel counted when shrinking."""
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR, reducing_gap=3))
+    """Bilinear, with every pixel counted when shrinking. Bicubic to enlarge a picture."""
+    small = image.mode != "F" and image.height <= size[0] and image.width <= size[1]
+    method = Image.Resampling.BICUBIC if small else Image.Resampling.BILINEAR
+    return np.asarray(image.resize(size[::-1], method, reducing_gap=3))
 
 
 def _cropped(pixels: np.ndarray, crop: Crop | None) -> np.ndarray:

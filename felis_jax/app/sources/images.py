@@ -130,10 +130,11 @@ def read_still(shot: Shot, size: Size, crop: Crop | None = None) -> np.ndarray:
         return _frame(image, size, crop)
 
 
-def read_image(path: str | Path, shape: tuple[int, int, int] = (32, 32, 3)) -> np.ndarray:
+def read_image(path: str | Path, shape: tuple[int, int, int] = (112, 112, 3)) -> np.ndarray:
     """The upright image as float32 `[H, W, 3]` on the 0..1 scale, at `shape`'s height and width.
 
     A 16-bit frame, or a float one that is not on that scale, is stretched to its own range.
+    The default size is that of the default method.
     """
     with _opened(Shot(Path(path))) as image:
         floats, frame = image.mode == "F", _frame(image, shape[:2], None)
