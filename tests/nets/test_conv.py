@@ -13,7 +13,7 @@ CASES = {
     "narrowing": (6, 5, 16, 3, 3, 1, 1),
     "winograd": (16, 20, 32, 3, 12, 1, 1),
     "large kernel, few pixels": (4, 4, 96, 3, 96, 1, 1),
-    "huge kernel, few pixels": (3, 4, 240, 3, 256, 1, 1),
+    "huge kernel, few pixels": (3, 4, 336, 3, 352, 1, 1),
     "large kernel, many pixels": (17, 17, 96, 3, 96, 1, 1),
     "batch": (7, 6, 4, 3, 5, 1, 1, 3),
     "batch by winograd": (8, 12, 32, 3, 6, 1, 1, 3),

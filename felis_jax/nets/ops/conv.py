@@ -20,7 +20,7 @@ __all__ = ["Conv", "conv", "initial_kernel", "patches"]
 
 # Winograd's transforms pay for themselves only on large maps with many channels.
 _WINOGRAD_PIXELS, _WINOGRAD_CHANNELS = 256, 32
-_LARGE_KERNEL, _HUGE_KERNEL, _FEW_PIXELS = 2**16, 2**19, 16
+_LARGE_KERNEL, _HUGE_KERNEL, _FEW_PIXELS = 2**16, 2**20, 16
 
 _keep = lax.optimization_barrier  # stops XLA from folding a transpose back into a product
 
