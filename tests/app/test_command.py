@@ -1,6 +1,9 @@
 import csv
 import json
+import re
+import runpy
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -90,3 +93,17 @@ def test_class_folders(sheet, tmp_path):
     summary = outputs("run")[1]
     assert [(p["camera"], p["last_row"]) for p in summary["periods"]] == [("old", 20), ("new", 40)]
     assert list(summary["classes"]) == ["00", "01"]
+
+
+def test_the_manuals_walk_through(tmp_path, monkeypatch, capsys, tiny_default):
+    root = Path(__file__).parents[2]
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(root / "examples/camera_swap.py"))
+    for command in re.findall(r"^\$ felis (.*)", (root / "docs/cameras.md").read_text(), re.M):
+        if command.startswith("label"):
+            sheet = Path("run/to-label.csv")
+            sheet.write_bytes(sheet.read_bytes().replace(b".png,,", b".png,ring,", 3))
+        main(command.split())
+    said = capsys.readouterr().out
+    for part in ("thermal is not ready", "480 rows, 443 labelled", "120 images", "479.png,"):
+        assert part in said

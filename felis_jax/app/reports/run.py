@@ -87,7 +87,7 @@ def write_reports(folder: Path, notes: Sequence[str] = ()) -> str:
         db = saved.db
         skipped = db.execute("SELECT input, number, cause FROM skipped ORDER BY input, number")
         facts = Facts(
-            f"The run {os.path.basename(os.path.abspath(folder))}",
+            f"Report on {os.path.basename(os.path.abspath(folder))}/",
             notes,
             verdicts(db, saved.notes),
             [(origin_of(name, number), cause) for name, number, cause in skipped],

@@ -21,6 +21,7 @@ __all__ = [
 
 Summary = Mapping[str, Any]
 _MOST_ROWS = 40
+_LONG_RUNS = 0.8  # a score of repeating the last label
 _MOST_CLASSES_IN_MATRIX = 12
 
 
@@ -71,9 +72,9 @@ def headline(summary: Summary) -> list[str]:
         f"(95% interval {_interval(summary['interval'])}); "
         f"repeating the last label would score {summary['repeat_last']:.3f}."
     ]
-    if summary["repeat_last"] >= max(summary["accuracy"], 0.7):
+    if summary["repeat_last"] >= _LONG_RUNS and not _is_evaluation(summary):
         lines.append(
-            "Labels come in long runs, so this accuracy says little about new scenes; "
+            "Most labels repeat the one before, so this accuracy says little about new scenes; "
             "evaluate on other recordings."
         )
     return lines
