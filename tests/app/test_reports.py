@@ -39,8 +39,9 @@ def test_the_interval(hits, count):
         ("a" * 60 + "b" * 60 + "a" * 9, [(61, "a", "b"), (121, "b", "a")]),
         ("a" * 60 + "b" * 6 + "a" * 20 + "b" * 30, [(87, "a", "b")]),
         (np.random.default_rng(0).choice(list("abcdefgh"), 3000).tolist(), []),
+        ("aaab" * 50 + "a" + "b" * 7, []),
     ],
-    ids=["in turn", "returning", "dropped frames", "side by side"],
+    ids=["in turn", "returning", "dropped frames", "side by side", "by chance"],
 )
 def test_switches(cameras, switches):
     assert [(s["row"], s["old"], s["new"]) for s in summary_of(cameras)["switches"]] == switches

@@ -21,7 +21,8 @@ _GONE = 5  # rows that it may miss at the end, and still be in use
 def _patience(rows: np.ndarray) -> float:
     """How many more rows may pass without a camera that takes turns with others."""
     gaps = np.diff(rows)
-    return 30 * (float(np.median(gaps)) - 1) if len(gaps) else 0
+    usual = gaps[gaps <= max(_AWAY, np.median(gaps))] if len(gaps) else np.ones(1)
+    return 30 * (float(usual.mean()) - 1)
 
 
 def _periods(table: Table, leads: np.ndarray) -> list[np.ndarray]:
