@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from felis_jax.app.classifier import Classifier
 from felis_jax.app.model.programs import BATCH
 from felis_jax.app.model.sighting import Prediction, Sighting
@@ -16,7 +18,7 @@ from felis_jax.app.sources.media import Decoded, decoded
 from felis_jax.app.sources.rows import Row, Source, camera_name
 from felis_jax.core.errors import InputError
 
-__all__ = ["known_as", "predictions", "source_for"]
+__all__ = ["known_as", "likelier", "predictions", "source_for"]
 
 
 def known_as(classifier: Classifier, camera: str) -> str:
@@ -40,16 +42,20 @@ def source_for(classifier: Classifier, args: Namespace) -> Source:
     return replace(source, cameras=list(names.values()), rows=rows)
 
 
+def likelier(classifier: Classifier, camera: str, frame: np.ndarray) -> str | None:
+    """The newest camera that gives such frames, if this one does not: photos, or readings."""
+    measuring = classifier.model.roster.measuring
+    if measuring(camera) in (None, is_measurement(frame)):
+        return None
+    alike = [name for name in classifier.cameras if measuring(name) == is_measurement(frame)]
+    return alike[-1] if alike else None
+
+
 def _checked(classifier: Classifier, row: Row, camera: str, frame: Decoded) -> Decoded:
-    """A photo is no frame of a depth camera, nor the reverse, and a guess at it would mislead."""
-    measuring = classifier.model.roster.measuring(camera)
-    if isinstance(frame, InputError) or measuring in (None, is_measurement(frame)):
+    """A guess at a photo by a depth camera's model would mislead."""
+    if isinstance(frame, InputError) or not (other := likelier(classifier, camera, frame)):
         return frame
-    kinds = ["8-bit pictures", "16-bit or float readings"]
-    return InputError(
-        f"{row.shots[camera]} is not from {camera!r}, which gives {kinds[bool(measuring)]}; "
-        "name its camera with --camera"
-    )
+    return InputError(f"{row.shots[camera]} is not a frame of {camera}; try --camera {other}")
 
 
 def predictions(

@@ -92,6 +92,12 @@ def test_predict_a_clip(ask):
     assert [row["prediction"] for row in rows] == ["off"] * 7 + ["on"]
 
 
+def test_with_no_camera_named_photos_do_not_go_to_a_measuring_camera(ask):
+    out, err = ask("predict", "run", "check/gate")
+    assert out == ask("predict", "run", "check/gate", "--camera", "gate").out
+    assert "such images, gate" in err
+
+
 def test_predict_counts_what_it_passes_over(ask):
     Path("check/heat/cut.png").write_bytes(b"\x89PNG")
     Path("check/heat/notes.txt").touch()
@@ -104,7 +110,7 @@ def test_predict_counts_what_it_passes_over(ask):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("predict run check/gate", "20 of 20 images had to be skipped"),
+        ("predict run check/gate --camera heat", "20 of 20 images had to be skipped"),
         ("predict run check/gate --camera gait", "no camera 'gait'; it has gate, heat"),
         ("learn check --class-level 2 --resume run", "give --camera"),
         ("learn log.csv --resume run --crop 0,0,8,8", "--crop CAMERA="),
