@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import felis_jax as fj
+from felis_jax.app.model import shelf
 from felis_jax.app.model.handover import Handover, fingerprint, wilson_interval
 from felis_jax.streams import coloured_shapes
 
@@ -58,6 +59,18 @@ def test_any_schedule_against_a_plain_model(schedule):
     chex.assert_trees_all_close(state_of(model, "a"), alone, atol=1e-6)
     for name, camera in model.cameras.items():
         assert camera.images == (name == "a") + sum(name in cameras for cameras, _ in schedule)
+
+
+def test_cameras_that_wait_on_disk_carry_on_exactly(monkeypatch):
+    def outcomes():
+        model = taught(0)
+        rows = ["a", "b", "c", "d", "ab", "cd", "bd"] * 4
+        return [show(model, cameras, t) for t, cameras in enumerate(rows)], model.model.models
+
+    held, _ = outcomes()
+    monkeypatch.setattr(shelf, "_MOST_BYTES", 0)
+    stored, models = outcomes()
+    assert stored == held and len(models._states._stored) == 2
 
 
 def test_one_handover_is_the_papers_procedure():

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from felis_jax.app.model.programs import Guess, Programs, Sight, copied, filled
+from felis_jax.app.model.shelf import Shelf
 from felis_jax.core.learner import State
 from felis_jax.running.checkpoints import by_name
 
@@ -40,7 +41,7 @@ class ForkedModels:
 
     def __init__(self, programs: Programs) -> None:
         self.programs = programs
-        self._states: dict[int, State] = {}
+        self._states = Shelf()
         self._new: dict[int, _Newcomer] = {}
 
     def state(self, camera: int) -> State:
@@ -93,7 +94,8 @@ class ForkedModels:
     def widen(self, programs: Programs) -> None:
         """Move to programs with room for more classes."""
         self.programs = programs
-        self._states = {camera: programs.widened(state) for camera, state in self._states.items()}
+        for camera in self._states:
+            self.put(camera, programs.widened(self.state(camera)))
         for new in self._new.values():
             new.bridge = None if new.bridge is None else programs.widened(new.bridge)
 
@@ -108,8 +110,8 @@ class ForkedModels:
 
     def arrays(self) -> Iterator[tuple[str, Any]]:
         """All arrays, by name."""
-        for camera, state in self._states.items():
-            yield from by_name(state, f"state/{camera}/").items()
+        for camera in self._states:
+            yield from by_name(self.state(camera), f"state/{camera}/").items()
         for camera, new in self._new.items():
             yield from by_name(new.bridge, f"bridge/{camera}/").items()
             yield from by_name([sight for sight, _ in new.alone], f"alone/{camera}/").items()
@@ -120,7 +122,8 @@ class ForkedModels:
         def state(stored: dict[str, Any]) -> State:
             return jax.device_put(filled(self.programs.layout(set(stored)), stored))
 
-        self._states = {n: state(arrays(f"state/{n}/")) for n in range(notes["cameras"])}
+        for camera in range(notes["cameras"]):
+            self.put(camera, state(arrays(f"state/{camera}/")))
         for new in notes["newcomers"]:
             camera, labels = new["camera"], np.array(new["labels"], np.int32)
             sights = filled([self.programs.blank_sight] * len(labels), arrays(f"alone/{camera}/"))

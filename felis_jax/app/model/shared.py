@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from felis_jax.app.model.programs import Guess, Programs, Sight, copied, filled
+from felis_jax.app.model.shelf import Shelf
 from felis_jax.core.learner import Cameras, State
 from felis_jax.running.checkpoints import by_name
 
@@ -20,7 +21,7 @@ class SharedModels:
         self.programs = programs
         self._fields = cast(Cameras, programs.learner.cameras).shared
         self._shared: dict[str, Any] = {}
-        self._own: dict[int, State] = {}
+        self._own = Shelf()
 
     def state(self, camera: int) -> State:
         """The camera's whole state, which is void after the next step."""
@@ -59,7 +60,8 @@ class SharedModels:
     def widen(self, programs: Programs) -> None:
         """Move to programs with room for more classes."""
         self.programs, whole = programs, programs.widened(self.state(0))
-        self._own = {camera: programs.widened(own) for camera, own in self._own.items()}
+        for camera in self._own:
+            self._own[camera] = programs.widened(self._own[camera])
         self.put(0, whole)
 
     def describe(self) -> dict[str, Any]:
@@ -68,8 +70,9 @@ class SharedModels:
 
     def arrays(self) -> Iterator[tuple[str, Any]]:
         """All arrays, by name. The shared ones stand with the first camera's."""
-        for camera, own in self._own.items():
-            yield from by_name(own if camera else self.state(0), f"state/{camera}/").items()
+        for camera in self._own:
+            state = self._own[camera] if camera else self.state(0)
+            yield from by_name(state, f"state/{camera}/").items()
 
     def restore(self, notes: dict[str, Any], arrays: Callable[[str], dict[str, Any]]) -> None:
         """The inverse of `describe` and `arrays`."""
