@@ -74,20 +74,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--out", type=Path, default=Path("runs/accelerators"))
     args = parser.parse_args(argv)
     jax.config.update("jax_platforms", "cpu")  # with or without a real GPU, none is opened
-    device, excessive = absent_h100(), []
+    device, faults = absent_h100(), []
     for method in args.methods:
         for seeds in args.seeds:
-            print(f"compiling {method} with --seeds {seeds}", file=sys.stderr, flush=True)
-            record = _compile(method, args.width, seeds, device)
+            case = f"{method} with --seeds {seeds}"
+            print(f"compiling {case}", file=sys.stderr, flush=True)
+            try:
+                record = _compile(method, args.width, seeds, device)
+            except jax.errors.JaxRuntimeError as error:  # the other methods are still worth trying
+                faults.append(f"{case} does not compile: {str(error).splitlines()[0]}")
+                continue
             name = file_name(f"{method}_width{args.width}_seeds{seeds}")
             write_atomically(args.out / f"programs/{name}.json", json.dumps(record) + "\n")
             if record["lane_bytes"] > record["allowed_bytes"]:
-                excessive.append(f"{method} with --seeds {seeds}")
+                faults.append(f"a lane needs more memory than the trainer allows: {case}")
     table = _table([json.loads(p.read_text()) for p in args.out.glob("programs/*.json")])
     print(table)
     write_atomically(args.out / "accelerators.md", table)
-    if excessive:
-        sys.exit(f"a lane needs more memory than the trainer allows: {'; '.join(excessive)}")
+    if faults:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":
