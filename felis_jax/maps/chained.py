@@ -11,9 +11,9 @@ from jax import Array
 from felis_jax.maps.convolutional import (
     CameraMap,
     Fit,
-    convert,
     detail,
     displace,
+    expected,
     fit_pixels,
     square_root,
 )
@@ -67,12 +67,12 @@ def _restored(own: Array, seen: Array, shown: Array, missed: Array, weights: Arr
 @jax.default_matmul_precision("highest")
 def chain(first: CameraMap, second: Fit, images: Array, key: Array) -> CameraMap:
     """One map for `first` and then `second`, fitted on some of the earlier camera's images."""
-    weights, keys = shares(jnp.ones(len(images), bool)), jax.random.split(key, len(images))
-    converted, moved = jax.vmap(convert, (None, 0, 0)), jax.vmap(displace, (0, None))
+    weights, moved = shares(jnp.ones(len(images), bool)), jax.vmap(displace, (0, None))
     move, noise = first.move + second.map.move, second.map.noise
-    seen = converted(first, images, keys)
-    shown = converted(second.map._replace(noise=0 * noise), seen, keys)
-    own = moved(images, move)
+    seen = (
+        expected(first, images) + jax.random.normal(key, images.shape, images.dtype) @ first.noise
+    )
+    shown, own = expected(second.map, seen), moved(images, move)
     restored = _restored(own, moved(seen, second.map.move), shown, second.missed, weights)
     forward, _ = fit_pixels(own, shown + restored, weights)
     # Detail that the middle camera missed was taken for noise.

@@ -23,6 +23,7 @@ __all__ = [
     "convert",
     "detail",
     "displace",
+    "expected",
     "fit_camera_map",
     "fit_pixels",
     "identity_map",
@@ -71,6 +72,12 @@ def identity_map(channels: int) -> CameraMap:
     features, centre = PATCH**2 * channels + channels**2 + 1, PATCH**2 // 2 * channels
     forward = jnp.eye(features, channels, -centre, jnp.float32)
     return CameraMap(jnp.zeros(2, jnp.int32), forward, jnp.zeros((channels, channels), jnp.float32))
+
+
+def expected(camera_map: CameraMap, images: Array) -> Array:
+    """Old images as the new camera would have shown them, but for its noise."""
+    features = _features(jax.vmap(displace, (0, None))(images, camera_map.move))
+    return jnp.matmul(features, camera_map.forward, precision="highest")
 
 
 def fit_pixels(old: Array, new: Array, weights: Array) -> tuple[Array, Array]:
@@ -150,8 +157,8 @@ def _white_noise(key: Array, shape: tuple[int, ...]) -> Array:
 def convert(camera_map: CameraMap, image: Array, key: Array) -> Array:
     """One old `[H, W, C]` image as the new camera would have shown it, with its noise.
 
-    It is `_features` times `forward`, as a sum over whole planes, which XLA makes one loop of. On
-    a CPU that takes a seventh of the time. The barriers keep the transpositions out of that loop.
+    It is `expected` plus noise, as a sum over whole planes, which XLA makes one loop of. On a
+    CPU that takes a seventh of the time. The barriers keep the transpositions out of that loop.
     """
     height, width, _ = image.shape
     edge = (PATCH // 2, PATCH // 2)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from felis_jax.core.trees import where
-from felis_jax.maps.convolutional import CameraMap, Fit, convert, fit_camera_map
+from felis_jax.maps.convolutional import CameraMap, Fit, expected, fit_camera_map
 from felis_jax.maps.pairs import Pairs
 from felis_jax.maps.regression import RIDGE, interior, moment, shares
 from felis_jax.nets.whitened import retarget
@@ -40,9 +40,8 @@ def noise_key(state: PlusState) -> Array:
     return jax.random.fold_in(jax.random.wrap_key_data(state.weights.key), 2)
 
 
-def _error(camera_map: CameraMap, old: Array, new: Array, used: Array, key: Array) -> Array:
-    quiet = camera_map._replace(noise=0 * camera_map.noise)
-    errors = interior(new - jax.vmap(convert, (None, 0, None))(quiet, old, key))
+def _error(camera_map: CameraMap, old: Array, new: Array, used: Array) -> Array:
+    errors = interior(new - expected(camera_map, old))
     return jnp.trace(moment(errors, errors, shares(used))) + RIDGE
 
 
@@ -70,7 +69,7 @@ def hand_over(
         used, key = jnp.arange(PAIRS) < pairs.seen, jax.random.wrap_key_data(weights.key)
         fit = fit_camera_map(old, new, used)
         sound = fit.unexplained < _MOST_UNEXPLAINED
-        last, fresh = (_error(m, old, new, used, key) for m in (parents_map, fit.map))
+        last, fresh = (_error(m, old, new, used) for m in (parents_map, fit.map))
         news = sound & (~state.mapped | (last > _OUTDATED * fresh))
         carried = _carried(parent.weights, fit, new, used, whiten)._replace(key=weights.key)
         lineage = where(sound, tied(lineage, parent.lineage, fit, memory, key), lineage)
