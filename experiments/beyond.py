@@ -39,7 +39,7 @@ def _studies(args: argparse.Namespace, experiment: Experiment) -> None:
     if args.no_train:
         revision = max((store.revision(source, job.name) for _, job in wanted), default=revision)
     for _, job in wanted:
-        store.choose_revision(source, job.name, revision)
+        store.choose_revision(source, job.name, trials.revision_of(job, revision))
     if wanted and not args.no_train:
         experiment.train(store, list(wanted))
     report = TrialReport(request, store.cells(), source, revision)

@@ -21,6 +21,7 @@ __all__ = [
     "cycles",
     "early_window",
     "natives",
+    "revision_of",
     "studies",
     "switches",
 ]
@@ -29,6 +30,8 @@ METHOD = "felis-plus"
 CAMERAS = ("chc", *HARD_SHIFTS)
 CYCLE = ("moved", "cast", "thermal", "blur", "chc")
 _SHORT_OVERLAP = 50
+# Revisions that differ from an earlier one only in what they make of overlap pairs.
+_SAME_WITHOUT_PAIRS = {2: 1}
 
 
 def _trial(name: str, period: int, overlap: int, stop: int) -> Job:
@@ -55,6 +58,12 @@ def _unrelated(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 def _new_camera_only(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     return (Chunk(c.images if c.new_images is None else c.new_images, c.labels) for c in chunks)
+
+
+def revision_of(trial: Job, revision: int) -> int:
+    """The revision under which a trial's runs are stored, if the method is at `revision`."""
+    paired = trial.overlap > 0 and trial.edit is not _new_camera_only
+    return revision if paired else _SAME_WITHOUT_PAIRS.get(revision, revision)
 
 
 def natives(settings: Settings) -> dict[str, Job]:

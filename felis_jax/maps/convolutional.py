@@ -21,17 +21,21 @@ __all__ = [
     "CameraMap",
     "Fit",
     "convert",
-    "detail",
     "displace",
     "expected",
     "fit_camera_map",
     "fit_pixels",
     "identity_map",
+    "pixel_terms",
     "square_root",
 ]
 
 _REACH = 4  # pixels by which the view may have moved between two cameras
 _FARTHEST = 8  # and along a chain of them
+_BLOCK, _QUIET_BLOCK = (
+    4,
+    0.41,
+)  # in white noise, a tenth of such blocks have less of the mean energy
 _NOISE_OFFSETS = 2**14
 
 
@@ -48,7 +52,7 @@ class Fit(NamedTuple):
 
     map: CameraMap
     backward: Array  # [patch + 1, patch], from a new patch and a 1 to the old patch
-    missed: Array  # [patch, patch], the covariance of what the map leaves out of a new patch
+    missed: Array  # [patch, patch], the covariance of what the map leaves out, other than noise
     # The share of the new views' edges that it leaves out: near 0 for a map that is exact up to
     # noise, and 1 for unrelated pairs.
     unexplained: Array
@@ -61,10 +65,13 @@ def displace(image: Array, move: Array, reach: int = _FARTHEST) -> Array:
     return lax.dynamic_slice(padded, (*start, jnp.zeros_like(move[0])), image.shape)
 
 
+def pixel_terms(images: Array) -> Array:
+    """The products of each pixel's channels, which can follow a gamma curve, and a 1."""
+    return affine((images[..., None] * images[..., None, :]).reshape(*images.shape[:3], -1))
+
+
 def _features(images: Array) -> Array:
-    """Each patch, and the products of its centre's channels, which can follow a gamma curve."""
-    products = (images[..., None] * images[..., None, :]).reshape(*images.shape[:3], -1)
-    return affine(jnp.concatenate([patches(images, PATCH, "edge"), products], axis=-1))
+    return jnp.concatenate([patches(images, PATCH, "edge"), pixel_terms(images)], axis=-1)
 
 
 def identity_map(channels: int) -> CameraMap:
@@ -114,10 +121,19 @@ def _structure(images: Array, weights: Array) -> Array:
     return across + down
 
 
-def detail(images: Array, weights: Array) -> Array:
-    """`[C, C]`: the covariance of the finest detail, which for white noise is the noise's own."""
-    finest = jnp.diff(jnp.diff(interior(images), axis=1), axis=2) / 2
-    return moment(finest, finest, weights)
+def _noise(residuals: Array, weights: Array) -> Array:
+    """The covariance of the sensor's noise, from the finest detail of the residuals.
+
+    Detail that the old camera missed is there too. It gathers at edges and noise does not, so the
+    quietest blocks set the scale.
+    """
+    finest = jnp.diff(jnp.diff(residuals, axis=1), axis=2) / 2
+    block = (1, *(min(_BLOCK, side) for side in finest.shape[1:3]), 1)
+    energies = lax.reduce_window(jnp.square(finest), 0.0, lax.add, block, block, "VALID")
+    energies = jnp.where(weights[:, None, None, None] > 0, energies, jnp.nan)
+    quiet = jnp.nanquantile(energies, 0.1, axis=(0, 1, 2)).sum() / _QUIET_BLOCK
+    share = jnp.nan_to_num(quiet / jnp.nanmean(energies, axis=(0, 1, 2)).sum())
+    return jnp.minimum(share, 1) * moment(finest, finest, weights)
 
 
 def square_root(covariance: Array) -> Array:
@@ -138,10 +154,11 @@ def fit_camera_map(old: Array, new: Array, used: Array) -> Fit:
     old_patches, new_patches, missed = (patches(x, PATCH, "edge") for x in (old, new, residuals))
     same = jnp.eye(old_patches.shape[3] + 1, old_patches.shape[3], dtype=old.dtype)
     unexplained, shown = (_structure(interior(x), weights) for x in (residuals, new))
+    noise, missed = _noise(interior(residuals), weights), interior(missed)
     return Fit(
-        CameraMap(move, forward, square_root(detail(residuals, weights))),
+        CameraMap(move, forward, square_root(noise)),
         regress(affine(new_patches), old_patches, weights, same),
-        moment(interior(missed), interior(missed), weights),
+        moment(missed, missed, weights) - jnp.kron(jnp.eye(PATCH**2, dtype=noise.dtype), noise),
         jnp.where(shown > RIDGE, jnp.abs(unexplained) / shown, 1.0),
     )
 
