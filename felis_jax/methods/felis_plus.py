@@ -69,27 +69,32 @@ class _Trainer:
     rehearsal: int
     whiten: bool
 
-    def trained(self, state: PlusState, steps: Array, with_newest: bool) -> PlusState:
+    def trained(
+        self, state: PlusState, steps: Array, with_newest: bool, evenly: Array | bool
+    ) -> PlusState:
         among = visible(state.lineage, state.memory)
         # Another camera may have brought a class in, or given it to an image by a correction.
         classes = jnp.maximum(state.classes, jnp.where(among, state.memory.labels + 1, 0).max())
         state = state._replace(classes=jnp.where(steps > 0, classes, state.classes))
         recalled = recall_of(state.lineage, state.memory, among)
         return rehearse(
-            self.network, self.training, self.replay, state, recalled, steps, with_newest
+            self.network, self.training, self.replay, state, recalled, steps, with_newest, evenly
         )
 
     def handed_over(
         self, state: PlusState, parent: PlusState, due: Array, adopt: Array, steps: Array
     ) -> PlusState:
         """`hand_over`, and a rehearsal: of the whole memory after a new map, else of `steps`."""
-        state, news = hand_over(state, parent, due, adopt, self.whiten)
+        state, rehearsals = hand_over(state, parent, due, adopt, self.whiten)
         whole = _PASSES * visible(state.lineage, state.memory).sum() // self.replay.batch
+        news = rehearsals > 0
         steps = jnp.minimum(self.rehearsal, jnp.where(news, whole, steps))
+        steps *= jnp.maximum(rehearsals, 1)
         # The averages must forget the old camera before the rehearsal ends.
         longest = jnp.where(news | (steps > 0), 1 + steps.astype(jnp.float32) / 3, jnp.inf)
         weights = state.weights._replace(horizon=jnp.minimum(state.weights.horizon, longest))
-        return self.trained(state._replace(weights=weights), steps, False)
+        # After a poor camera, the recent images are the ones with least to teach.
+        return self.trained(state._replace(weights=weights), steps, False, evenly=rehearsals > 1)
 
 
 def _heads(trainer: _Trainer, num_classes: int) -> Heads:
@@ -113,7 +118,7 @@ def _heads(trainer: _Trainer, num_classes: int) -> Heads:
         camera = state.lineage.camera if view.camera is None else view.camera
         state = state._replace(memory=store(state.memory, view.pixels, label, camera, labelled))
         state = _claimed(state, camera, labelled)
-        return trainer.trained(state, labelled.astype(jnp.int32), True), before
+        return trainer.trained(state, labelled.astype(jnp.int32), True, evenly=False), before
 
     return Heads(init, logits, train)
 
@@ -207,7 +212,8 @@ def felis_plus(
     """Trains on each image with `batch` - 1 of the last `memory`, and predicts with averages.
 
     Overlap pairs give a map to the new camera. It converts the model, and past images as they are
-    recalled, and the model then rehearses them for at most `rehearsal` steps.
+    recalled, and the model then rehearses them for at most `rehearsal` steps, or twice as many
+    after a poor camera.
     """
     require(rehearsal >= 0, f"rehearsal cannot be negative, got {rehearsal}")
     training = Training(**DEFAULTS | options)

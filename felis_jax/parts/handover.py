@@ -19,6 +19,7 @@ __all__ = ["FEWEST_PAIRS", "PAIRS", "PlusState", "hand_over", "noise_key"]
 
 PAIRS, FEWEST_PAIRS = 64, 8
 _MOST_UNEXPLAINED = 0.5
+_POOR = 0.03  # a parent is, if more of the new views' edges than this are left unexplained
 _OUTDATED = 2.0  # a map is, once its squared error is this many times that of a fresh one
 
 
@@ -57,8 +58,9 @@ def hand_over(
 ) -> tuple[PlusState, Array]:
     """If `due` and the pairs bear out a map, tie the camera to its parent through it.
 
-    Also tells whether the map is news: the first, or much better than the last. The camera should
-    then rehearse, and with `adopt` it has been given the parent's weights to start from.
+    Also gives the number of rehearsals to hold. It is 0 unless the map is news: the first, or much
+    better than the last. With `adopt` the camera then starts from the parent's weights. It is 2 if
+    those lack something that the images of earlier cameras can teach again.
     """
     memory, pairs = state.memory, state.pairs
     parents_map = map_from(state.lineage, parent.lineage.camera)
@@ -73,14 +75,18 @@ def hand_over(
         news = sound & (~state.mapped | (last > _OUTDATED * fresh))
         carried = _carried(parent.weights, fit, new, used, whiten)._replace(key=weights.key)
         lineage = where(sound, tied(lineage, parent.lineage, fit, memory, key), lineage)
-        return where(news & adopt, carried, weights), lineage, news
+        earlier = parent.lineage.until.at[parent.lineage.camera].set(0).any()
+        relearn = earlier & (fit.unexplained > _POOR)
+        return where(news & adopt, carried, weights), lineage, jnp.int32(news) * (1 + relearn)
 
     # Unlike a `cond`, a loop of no turns copies nothing, and is skipped under `vmap` too.
-    start = (state.weights, state.lineage, jnp.array(False))
-    weights, lineage, news = jax.lax.fori_loop(0, due.astype(jnp.int32), attempt, start)
-    return state._replace(
+    start = (state.weights, state.lineage, jnp.int32(0))
+    weights, lineage, rehearsals = jax.lax.fori_loop(0, due.astype(jnp.int32), attempt, start)
+    news = rehearsals > 0
+    state = state._replace(
         weights=weights,
         lineage=lineage,
         mapped=state.mapped | news,
         classes=jnp.where(news, jnp.maximum(state.classes, parent.classes), state.classes),
-    ), news
+    )
+    return state, rehearsals

@@ -128,13 +128,18 @@ def rehearse(
     recalled: Recall,
     steps: Array,
     with_newest: bool,
+    evenly: Array | bool = False,
 ) -> State:
-    """Some training steps on `recalled` batches. The state has the fields of a `ReplayState`."""
+    """Some training steps on `recalled` batches. The state has the fields of a `ReplayState`.
+
+    Recent images are drawn more often, unless `evenly`.
+    """
 
     def one_step(_: Array, weights: Weights) -> Weights:
         key, draw = next_keys(weights.key)
         draws = jax.random.uniform(draw, (replay.batch, 4), jnp.float32)
         ages = draws[:, 0] ** _RECENCY  # old images have had many turns already
+        ages = jnp.where(evenly, draws[:, 0], ages)
         ages = ages.at[0].set(0) if with_newest else ages
         pixels, labels = recalled(ages, jax.random.fold_in(draw, 2))
         batch = _augmented(pixels, draws[:, 1:], replay)

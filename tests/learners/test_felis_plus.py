@@ -14,19 +14,25 @@ from felis_jax.parts.archive import CAMERAS
 from felis_jax.parts.lineage import recall_of, visible
 
 SHAPE, NONE = (16, 16, 3), np.int32(fj.UNLABELLED)
-SMALL = {"width": 4, "memory": 640, "image_shape": SHAPE, "open_classes": True}
+SMALL = {"width": 4, "memory": 480, "image_shape": SHAPE, "open_classes": True}
 
 
 def inverted(images):
     return 255 - np.roll(images, 1, axis=-1)
 
 
+@jax.jit
+def recall_all(state):
+    among = visible(state.lineage, state.memory)
+    ages = (np.arange(len(among)) + 0.5) / among.sum()
+    pixels, labels = recall_of(state.lineage, state.memory, among)(ages, jax.random.key(0))
+    return to_bytes(pixels), labels, among.sum()
+
+
 def recalled(state):
     """The images and labels that a camera learns from, oldest first."""
-    among = visible(state.lineage, state.memory)
-    ages = (np.arange(among.sum())[::-1] + 0.5) / among.sum()
-    pixels, labels = recall_of(state.lineage, state.memory, among)(ages, jax.random.key(0))
-    return np.asarray(to_bytes(pixels), int), np.asarray(labels)
+    *columns, count = recall_all(state)
+    return [np.asarray(column, int)[: int(count)][::-1] for column in columns]
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +105,17 @@ def test_the_first_cameras_images_reach_the_third(plus):
     assert np.abs(images - plus.images[np.r_[:300, :20, :8], ..., ::-1]).mean() < 1
 
 
+def test_colour_comes_back_after_a_grey_camera(plus):
+    old = plus.images[:64]
+    grey = np.broadcast_to(old.mean(axis=3, keepdims=True), old.shape).astype(np.uint8)
+    poor = plus.switch(plus.overlapped(plus.state, old[:8], grey[:8]))
+    state = plus.switch(plus.overlapped(poor, grey, old))
+    errors = [np.abs(recalled(s)[0][:300] - plus.images[:300]).mean() for s in (poor, state)]
+    assert errors[1] < errors[0] / 2
+    steps = state.weights.opt_state[0].count - poor.weights.opt_state[0].count
+    assert steps == 2 * (2 * 372 // 8)
+
+
 def test_without_pairs_a_switch_changes_nothing(plus):
     chex.assert_trees_all_equal(plus.switch(plus.after), plus.after)
 
@@ -123,12 +140,12 @@ def test_camera_numbers_go_round(plus):
 
 
 def test_a_label_that_comes_after_the_switch_is_learned_through_the_map(plus):
-    late = fj.delayed(plus.learner._replace(step=plus.step, overlap_step=plus.overlap_step), 2)
-    state = jax.jit(late.init)(jax.random.key(0))._replace(model=plus.overlap)
-    state, _ = late.step(state, plus.images[300], 6)
+    late = fj.delayed(plus.learner._replace(init=lambda key: plus.overlap), 2)
+    step = jax.jit(late.step)
+    state, _ = step(late.init(None), plus.images[300], np.int32(6))
     state = state._replace(model=plus.switch(state.model))
     for image in inverted(plus.images[301:303]):
-        state, _ = late.step(state, image, 0)
+        state, _ = step(state, image, np.int32(0))
     images, labels = recalled(state.model)
     assert labels[-1] == 6 and len(labels) == 321
     assert np.abs(images[-1] - inverted(plus.images[300])).max() <= 2
@@ -157,7 +174,7 @@ def test_pairs_hand_over_the_parents_learning_and_keep_the_cameras_own(plus, chi
 
 def test_further_pairs_cause_a_rehearsal_only_if_the_map_has_changed(plus, child):
     old = plus.images[60:116]
-    same = plus.paired(child, inverted(old), plus.state, old)
+    same = plus.paired(child, inverted(old[:8]), plus.state, old[:8])
     chex.assert_trees_all_equal(same.weights, child.weights)
     other = plus.paired(child, old[..., ::-1], plus.state, old)
     assert plus.accuracy(other, lambda x: x[..., ::-1]) > plus.accuracy(
