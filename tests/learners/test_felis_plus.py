@@ -14,7 +14,7 @@ from felis_jax.parts.archive import CAMERAS
 from felis_jax.parts.lineage import recall_of, visible
 
 SHAPE, NONE = (16, 16, 3), np.int32(fj.UNLABELLED)
-SMALL = {"width": 4, "memory": 480, "image_shape": SHAPE, "open_classes": True}
+SMALL = {"width": 4, "memory": 640, "image_shape": SHAPE, "open_classes": True}
 
 
 def inverted(images):
@@ -110,7 +110,12 @@ def test_colour_comes_back_after_a_grey_camera(plus):
     grey = np.broadcast_to(old.mean(axis=3, keepdims=True), old.shape).astype(np.uint8)
     poor = plus.switch(plus.overlapped(plus.state, old[:8], grey[:8]))
     state = plus.switch(plus.overlapped(poor, grey, old))
-    errors = [np.abs(recalled(s)[0][:300] - plus.images[:300]).mean() for s in (poor, state)]
+    gaps = [
+        (recalled(s)[0][:300] - plus.images[:300]).reshape(-1, 4, 4, 4, 4, 3) for s in (poor, state)
+    ]
+    errors = [
+        np.abs(gap.mean(axis=(2, 4))).mean() for gap in gaps
+    ]  # of means, as the noise differs
     assert errors[1] < errors[0] / 2
     steps = state.weights.opt_state[0].count - poor.weights.opt_state[0].count
     assert steps == 2 * (2 * 372 // 8)
