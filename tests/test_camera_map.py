@@ -61,6 +61,11 @@ def test_pairs_that_explain_little_say_so(new, used):
     assert fitted.unexplained > 0.5 and all(np.isfinite(x).all() for x in jax.tree.leaves(fitted))
 
 
+def test_a_line_of_pixels_gives_no_map():
+    lines = standardised(SCENES)[:, :1, :8, :1]
+    assert not fit(lines, lines, USED).unexplained < 0.5
+
+
 def test_converting_is_a_convolution_plus_the_centres_products():
     old, forward = standardised(SCENES), RNG.normal(0, 0.2, (85, 3)).astype(np.float32)
     moved = ndimage.shift(old, (0, 6, -1, 0), order=0, mode="nearest")

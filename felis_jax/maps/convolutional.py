@@ -128,6 +128,8 @@ def _noise(residuals: Array, weights: Array) -> Array:
     quietest blocks set the scale.
     """
     finest = jnp.diff(jnp.diff(residuals, axis=1), axis=2) / 2
+    if not finest.size:  # a line of pixels
+        return jnp.zeros((residuals.shape[3],) * 2, residuals.dtype)
     block = (1, *(min(_BLOCK, side) for side in finest.shape[1:3]), 1)
     energies = lax.reduce_window(jnp.square(finest), 0.0, lax.add, block, block, "VALID")
     energies = jnp.where(weights[:, None, None, None] > 0, energies, jnp.nan)
