@@ -37,7 +37,7 @@ def _peers(args: argparse.Namespace) -> Rows:
     for width, seeds in combinations(args.widths, args.seeds):
         learner, data = fj.ern_lrm(10, width=width), random_rounds(seeds, turn_rounds(width))
         ours, peak = product.scan(learner, *data)
-        timings = race({"felis-jax": ours, **torch_peers(learner, *data)}, args.turns)
+        timings = race({"felis-jax": ours, **torch_peers(learner, *data, args.eager)}, args.turns)
         best = min(t.microseconds for name, t in timings.items() if name != "felis-jax")
         floor = product.floor(learner)
         for name, (microseconds, compiling) in timings.items():
@@ -139,6 +139,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--backbone", default=DEFAULT_BACKBONE, metavar="NAME|DIR")
     add("--widths", nargs="+", type=positive, help="default: 8 16 32 64 on a CPU, else 64")
     add("--seeds", nargs="+", type=positive, help="default: 1 on a CPU, else 1 10")
+    add("--eager", action="store_true", help="leave out torch.compile, which takes minutes")
     add("--turns", type=positive, default=5, help="timed turns of each contender")
     add("--out", type=Path, default=Path("runs/benchmark"))
     args = parser.parse_args(argv)

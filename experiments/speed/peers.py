@@ -84,7 +84,9 @@ def _graphed(models: list[TorchRound], images: Any, labels: Any) -> Callable[[],
     return run
 
 
-def torch_peers(learner: Learner, images: np.ndarray, labels: np.ndarray) -> dict[str, Contender]:
+def torch_peers(
+    learner: Learner, images: np.ndarray, labels: np.ndarray, eager_only: bool
+) -> dict[str, Contender]:
     """Eager and compiled. On a CPU in both memory formats; on a GPU with TF32 in a CUDA graph."""
     gpu = jax.default_backend() == "gpu"
     device, tolerance = ("cuda", 0.2) if gpu else ("cpu", 0.05)  # both sides use TF32 on a GPU
@@ -94,7 +96,7 @@ def torch_peers(learner: Learner, images: np.ndarray, labels: np.ndarray) -> dic
     error = update_error(learner, images[0, 0], int(labels[0, 0]))
     start, peers = starting_state(learner), {}
     stream = torch.tensor(images, device=device), torch.tensor(labels, device=device).long()
-    for compiled in (False, True):
+    for compiled in (False,) if eager_only else (False, True):
         for last in (True,) if gpu else (True, False):
             name = "torch compiled" if compiled else "torch eager"
             if last:
