@@ -6,7 +6,8 @@ weights on the left. Layers have the names and shapes of the published files.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -73,16 +74,18 @@ class _Norm(nn.Module):
 
 class _Block(nn.Module):
     config: Dinov2Config
+    outputs: int  # how many of the tokens, from the first, come out
 
-    def _attend(self, x: Array, outputs: int) -> Array:
+    def _attend(self, x: Array) -> Array:
         def by_head(name: str, tokens: Array) -> Array:
             projected = _Linear(len(x), name=name)(tokens)
             return projected.reshape(self.config.num_attention_heads, -1, tokens.shape[1])
 
-        query, key, value = by_head("query", x[:, :outputs]), by_head("key", x), by_head("value", x)
+        query = by_head("query", x[:, : self.outputs])
+        key, value = by_head("key", x), by_head("value", x)
         logits = jnp.einsum("hfk,hfq->hkq", key, query) / query.shape[1] ** 0.5
         attended = value @ jax.nn.softmax(logits, axis=1)
-        return _Linear(len(x), name="dense")(attended.reshape(len(x), outputs))
+        return _Linear(len(x), name="dense")(attended.reshape(len(x), -1))
 
     def _mlp(self, x: Array) -> Array:
         hidden = self.config.mlp_size
@@ -93,16 +96,20 @@ class _Block(nn.Module):
         return _Linear(len(x), name="weights_out")(jax.nn.silu(gate) * inner)
 
     @nn.compact
-    def __call__(self, x: Array, outputs: int) -> Array:
-        """The first `outputs` tokens after the block."""
-
+    def __call__(self, x: Array) -> Array:
         def scaled(name: str, y: Array) -> Array:
             return self.param(name, nn.initializers.ones, (len(y),))[:, None] * y
 
         epsilon = self.config.layer_norm_eps
-        attended = self._attend(_Norm(epsilon, name="norm1")(x), outputs)
-        x = x[:, :outputs] + scaled("layer_scale1", attended)
+        attended = self._attend(_Norm(epsilon, name="norm1")(x))
+        x = x[:, : self.outputs] + scaled("layer_scale1", attended)
         return x + scaled("layer_scale2", self._mlp(_Norm(epsilon, name="norm2")(x)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(layer: nn.Module, params: Any, x: Array) -> Array:
+    """Equal layers are traced once, which starts a program a second sooner."""
+    return cast(Array, layer.apply({"params": params}, x))
 
 
 class Dinov2(nn.Module):
@@ -133,13 +140,18 @@ class Dinov2(nn.Module):
         x = _Linear(width, name="projection")(patches) + positions
         return jnp.hstack([special, x[:, self._kept(grid.shape[0], grid.shape[2])]])
 
+    def _layer(self, name: str, layer: nn.Module, x: Array) -> Array:
+        if not self.has_variable("params", name):
+            self.put_variable("params", name, layer.init(self.make_rng("params"), x)["params"])
+        return _apply(layer, self.get_variable("params", name), x)
+
     @nn.compact
     def __call__(self, pixels: Array) -> list[Stage]:
         x, blocks = self._embed(pixels), self.config.num_hidden_layers
-        norm, stages = _Norm(self.config.layer_norm_eps, name="layernorm"), []
+        norm, stages = _Norm(self.config.layer_norm_eps, parent=None), []
         for index in range(blocks):
             outputs = x.shape[1] if index < blocks - 1 else 1
-            x = _Block(self.config, name=f"block{index}")(x, outputs)
-            tokens = norm(x)
+            x = self._layer(f"block{index}", _Block(self.config, outputs, parent=None), x)
+            tokens = self._layer("layernorm", norm, x)
             stages.append(Stage(tokens[:, 0], tokens[:, 1 + self.config.num_register_tokens :]))
         return stages

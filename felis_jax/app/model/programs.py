@@ -87,6 +87,7 @@ class Programs:
         if self.learner.frozen is None:
             return list(images)
         sights: list[Sight] = []
+        batch = batch if len(images) > 1 else 1
         for start in range(0, len(images), batch):
             some = np.stack(images[start : start + batch])
             whole = np.resize(some, (batch, *some.shape[1:]))  # one shape, so one program
