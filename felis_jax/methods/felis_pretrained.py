@@ -21,7 +21,7 @@ __all__ = ["DEFAULT_BACKBONE", "felis_pretrained"]
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 _MOST_SLOTS, _LONGEST_SIDE = 8192, 1036
-_SHARED = tuple(name for name in State._fields if name not in ("camera", "frames"))
+_SHARED = tuple(name for name in State._fields if name not in ("camera", "own", "frames"))
 
 # A GPU's default rounding would ruin the heads' inverses.
 _full_precision = partial(jax.default_matmul_precision, "highest")
@@ -49,6 +49,15 @@ def _learn(state: State, view: View, label: Array) -> State:
     return state._replace(frames=note_frame(state.frames, view.derived, view.valid & (label < 0)))
 
 
+def _learn_next_camera(state: State, view: View, label: Array) -> State:
+    with _full_precision():
+        return jax.lax.cond(
+            view.valid & (label >= 0),
+            lambda: closed_form.add_shared(state, view.derived, label, state.camera + 1),
+            lambda: state,
+        )
+
+
 def _relabel(state: State, view: View, wrong: Array, right: Array) -> State:
     cases = [
         lambda: state,
@@ -61,8 +70,8 @@ def _relabel(state: State, view: View, wrong: Array, right: Array) -> State:
 
 
 def _join(state: State, number: Array) -> State:
-    frames = jax.tree.map(jnp.zeros_like, state.frames)
-    return state._replace(camera=jnp.asarray(number, jnp.int32), frames=frames)
+    own, frames = jax.tree.map(jnp.zeros_like, (state.own, state.frames))
+    return state._replace(camera=jnp.asarray(number, jnp.int32), own=own, frames=frames)
 
 
 def _check(num_classes: int, shape: tuple[int, int, int], slots: int) -> None:
@@ -84,7 +93,7 @@ def felis_pretrained(
 ) -> Learner:
     """`backbone` is a DINOv2's name on the Hugging Face hub, its folder, or a feature function.
 
-    The kernel head holds the features of at most `slots` examples.
+    The shared kernel head, and each camera's, holds the features of at most `slots` examples.
     """
     _check(num_classes, image_shape, slots)
     shape = (image_shape[0], image_shape[1], image_shape[2])
@@ -108,9 +117,8 @@ def felis_pretrained(
         view, index = prepare(state, old), as_label(label, num_classes)
         after, info = step(state, view, index)
         guess = jnp.where(view.valid & state.counts.any(), info.probs.argmax(), UNLABELLED)
-        following = after._replace(camera=state.camera + 1)
-        both = _learn(following, prepare(state, new), jnp.where(index >= 0, index, guess))
-        return both._replace(camera=state.camera, frames=after.frames), info
+        label = jnp.where(index >= 0, index, guess)
+        return _learn_next_camera(after, prepare(state, new), label), info
 
     def relabel(state: State, image: Image, wrong: Label, right: Label) -> State:
         labels = as_label(wrong, num_classes), as_label(right, num_classes)

@@ -1,7 +1,8 @@
 """A kernel head and a linear head that learn `Features` in closed form, and their joint vote.
 
 The kernel head sees every depth, and rests on a bounded set of examples. The linear head sees the
-last depth, and remembers every example. All cameras share both.
+last depth, and remembers every example. All cameras share both. Each camera also has a kernel head
+of its own examples, which stands in where other cameras have crowded them out of the shared one.
 """
 
 from typing import NamedTuple
@@ -10,23 +11,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from felis_jax.parts import kernel_head, linear_head
-from felis_jax.parts.examples import (
-    Examples,
-    drop,
-    find,
-    free_slot,
-    hold,
-    no_examples,
-    similarities,
-)
+from felis_jax.parts import kernel_head, kernel_memory, linear_head
+from felis_jax.parts.examples import similarities
 from felis_jax.parts.features import Features, no_features
+from felis_jax.parts.kernel_memory import KernelMemory
 from felis_jax.parts.offset import Frames, estimate_offset, no_frames
 from felis_jax.parts.stacking import FIRST_SHARPNESS, fit_alpha, fit_sharpness
 
 __all__ = [
     "ClosedFormState",
     "add",
+    "add_shared",
     "correct",
     "first_state",
     "logits",
@@ -34,44 +29,52 @@ __all__ = [
     "unfamiliar",
 ]
 
-_KERNEL_RIDGE, _LINEAR_RIDGE = 0.01, 0.05
+_LINEAR_RIDGE = 0.05
+# Ridge regression slights a class that is r times as rare as the mean, so its score gains r**0.3.
+_RARITY_POWER, _MOST_RARITY = 0.3, 30.0
 _FALSE_ALARMS = 0.035  # the share of familiar images that are called unfamiliar
 _LABELS_TO_SETTLE = 5  # a class, after which a camera's own examples replace its offset
 
 
 class ClosedFormState(NamedTuple):
-    """All that was learned from labels, and then the two fields that are one camera's own."""
+    """All that was learned from labels, and then the three fields that are one camera's own."""
 
-    examples: Examples
-    kernel: kernel_head.KernelHead
+    pool: KernelMemory
     linear: linear_head.LinearHead
     counts: Array  # [classes], the examples of each
     totals: Features  # [classes, ...], the sum of their features
     alpha: Array  # [2], the weights of the kernel head and the linear head
     sharpness: Array  # the factor that turns scores into calibrated logits
     camera: Array
+    own: KernelMemory
     frames: Frames
 
 
 def first_state(classes: int, slots: int, sizes: tuple[int, int, int]) -> ClosedFormState:
     """The state before any image."""
     return ClosedFormState(
-        no_examples(slots, sizes),
-        kernel_head.empty(slots, classes),
+        kernel_memory.empty(slots, classes, sizes, packed=False),
         linear_head.empty(sizes[-1], classes, slots, _LINEAR_RIDGE),
         jnp.zeros(classes, jnp.int32),
         no_features(classes, sizes),
         jnp.array([1, 0], jnp.float32),
         jnp.float32(FIRST_SHARPNESS),
         jnp.int32(0),
+        kernel_memory.empty(slots, classes, sizes, packed=True),
         no_frames(sizes),
     )
 
 
+def _pooled(state: ClosedFormState) -> Array:
+    """How many of the pool's examples are this camera's."""
+    examples = state.pool.examples
+    return jnp.count_nonzero(examples.used & (examples.cameras == state.camera))
+
+
 def _aligned(state: ClosedFormState, features: Features) -> Features:
     """Less the camera's offset, as far as what is known was learned from other cameras."""
-    used, classes = state.examples.used, jnp.count_nonzero(state.counts)
-    own = jnp.count_nonzero(used & (state.examples.cameras == state.camera))
+    used, classes = state.pool.examples.used, jnp.count_nonzero(state.counts)
+    own = jnp.maximum(_pooled(state), state.own.examples.used.sum())
     share = jnp.maximum(1 - own / jnp.minimum(_LABELS_TO_SETTLE * classes, used.sum()).clip(1), 0)
 
     def moved() -> Features:
@@ -81,17 +84,36 @@ def _aligned(state: ClosedFormState, features: Features) -> Features:
     return jax.lax.cond((share > 0) & (state.frames.seen > 0), moved, lambda: features)
 
 
+def _kernel_scores(state: ClosedFormState, features: Features) -> Array:
+    """The pool's, unless it has lost examples of this camera that account better for the image."""
+    pool, own = state.pool, state.own
+    alike = similarities(pool.examples, features, state.camera)
+    pooled = alike @ pool.head.weights
+
+    def better() -> Array:
+        near = similarities(own.examples, features, state.camera)
+        closer = kernel_memory.explained(own, near) > kernel_memory.explained(pool, alike)
+        taught = own.examples.used @ _target(state, own.examples.labels) > 0
+        return jnp.where(closer & taught, near @ own.head.weights, pooled)
+
+    return jax.lax.cond(own.examples.used.sum() > _pooled(state), better, lambda: pooled)
+
+
+def _gains(counts: Array) -> Array:
+    rarity = counts.sum() / jnp.count_nonzero(counts).clip(1) / counts.clip(1)
+    return jnp.minimum(rarity, _MOST_RARITY).astype(jnp.float32) ** _RARITY_POWER
+
+
 def logits(state: ClosedFormState, features: Features) -> Array:
     """`[3, classes]`: those of the vote, of the kernel head and of the linear head."""
     features = _aligned(state, features)
-    alike = similarities(state.examples, features, state.camera)
-    scores = jnp.stack([alike @ state.kernel.weights, features.last @ state.linear.weights])
-    return state.sharpness * jnp.vstack([state.alpha @ scores, scores])
+    scores = jnp.stack([_kernel_scores(state, features), features.last @ state.linear.weights])
+    return state.sharpness * _gains(state.counts) * jnp.vstack([state.alpha @ scores, scores])
 
 
 def unfamiliar(state: ClosedFormState, features: Features) -> Array:
     """Whether hardly any example, recent or not, is as far from the others as this image is."""
-    examples, held = state.examples, state.linear.leverages
+    examples, held = state.pool.examples, state.linear.leverages
     further = held / (1 - held) >= linear_head.leverage(state.linear, features.last)
     lately = (further & examples.recent).sum() + 1 <= _FALSE_ALARMS * examples.recent.sum()
     return lately & ((further & examples.used).sum() + 1 <= _FALSE_ALARMS * examples.seen)
@@ -110,39 +132,39 @@ def _counted(
 
 def _restacked(state: ClosedFormState) -> ClosedFormState:
     """With `alpha` and `sharpness` fitted to the examples held."""
-    targets, used = _target(state, state.examples.labels), state.examples.used
-    kernel = kernel_head.left_out(state.kernel, targets)
+    targets, used = _target(state, state.pool.examples.labels), state.pool.examples.used
+    kernel = kernel_head.left_out(state.pool.head, targets)
     linear = linear_head.left_out(state.linear, targets)
     alpha = fit_alpha(kernel, linear, targets, used)
-    scores = alpha[0] * kernel + alpha[1] * linear
+    scores = _gains(state.counts) * (alpha[0] * kernel + alpha[1] * linear)
     sharpness = fit_sharpness(scores, targets, used, state.counts > 0, state.sharpness)
     return state._replace(alpha=alpha, sharpness=sharpness)
 
 
+def add_shared(
+    state: ClosedFormState, features: Features, label: Array, camera: Array
+) -> ClosedFormState:
+    """Learn an example of any camera, in the fields that all share."""
+    pool, slot = kernel_memory.add(state.pool, features, label, camera)
+    watched, target = pool.examples.features.last, _target(state, label)
+    linear = linear_head.add(state.linear, watched, slot, features.last, target)
+    return _restacked(_counted(state._replace(pool=pool, linear=linear), features, label, 1))
+
+
 def add(state: ClosedFormState, features: Features, label: Array) -> ClosedFormState:
     """Learn an example of the state's camera."""
-    slot, target = free_slot(state.examples, state.kernel.redundancy), _target(state, label)
-    examples = hold(state.examples, slot, features, label, state.camera)
-    alike = similarities(examples, features, state.camera)
-    state = state._replace(
-        examples=examples,
-        kernel=kernel_head.replace(state.kernel, slot, alike, target, _KERNEL_RIDGE),
-        linear=linear_head.add(state.linear, examples.features.last, slot, features.last, target),
-    )
-    return _restacked(_counted(state, features, label, 1))
+    own, _ = kernel_memory.add(state.own, features, label, state.camera)
+    return add_shared(state._replace(own=own), features, label, state.camera)
 
 
 def remove(state: ClosedFormState, features: Features, label: Array) -> ClosedFormState:
     """Unlearn an example that `add` learned."""
-    slot, held = find(state.examples, features, label, state.camera)
-    examples, kernel = jax.lax.cond(
-        held,
-        lambda: (drop(state.examples, slot), kernel_head.remove(state.kernel, slot)),
-        lambda: (state.examples, state.kernel),
+    watched, target = state.pool.examples.features.last, _target(state, label)
+    state = state._replace(
+        pool=kernel_memory.remove(state.pool, features, label, state.camera),
+        own=kernel_memory.remove(state.own, features, label, state.camera),
+        linear=linear_head.remove(state.linear, watched, features.last, target),
     )
-    watched, target = examples.features.last, _target(state, label)
-    linear = linear_head.remove(state.linear, watched, features.last, target)
-    state = state._replace(examples=examples, kernel=kernel, linear=linear)
     return _restacked(_counted(state, features, label, -1))
 
 
@@ -150,12 +172,11 @@ def correct(
     state: ClosedFormState, features: Features, wrong: Array, right: Array
 ) -> ClosedFormState:
     """As if `add` had been given the `right` label at the time."""
-    examples, change = state.examples, _target(state, right) - _target(state, wrong)
-    slot, held = find(examples, features, wrong, state.camera)
-    labels = jnp.where(held, examples.labels.at[slot].set(right), examples.labels)
+    watched = state.pool.examples.features.last
+    change = _target(state, right) - _target(state, wrong)
     state = state._replace(
-        examples=examples._replace(labels=labels),
-        kernel=kernel_head.retarget(state.kernel, slot, held * change),
-        linear=linear_head.retarget(state.linear, examples.features.last, features.last, change),
+        pool=kernel_memory.correct(state.pool, features, wrong, right, state.camera),
+        own=kernel_memory.correct(state.own, features, wrong, right, state.camera),
+        linear=linear_head.retarget(state.linear, watched, features.last, change),
     )
     return _restacked(_counted(_counted(state, features, wrong, -1), features, right, 1))

@@ -58,9 +58,9 @@ class Backbone(NamedTuple):
     sizes: tuple[int, int, int]
 
 
-def no_features(rows: int, sizes: tuple[int, int, int]) -> Features:
+def no_features(rows: int, sizes: tuple[int, int, int], dtype: Any = jnp.float32) -> Features:
     """Zeros, with room for `rows` images."""
-    return Features(*(jnp.zeros((rows, size), jnp.float32) for size in sizes))
+    return Features(*(jnp.zeros((rows, size), dtype) for size in sizes))
 
 
 def _scaled(vector: Array, weight: float) -> Array:

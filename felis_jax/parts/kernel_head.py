@@ -6,6 +6,7 @@ are zero.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -39,7 +40,16 @@ def _with_slot(head: KernelHead, slot: Array, column: Array, weights: Array) -> 
     )
 
 
-def _changed(head: KernelHead, rate: Array, vector: Array, errors: Array) -> KernelHead:
+class _Change(NamedTuple):
+    """A rank-one change of the inverse, and what it does to the weights."""
+
+    rate: Array
+    vector: Array  # [slots]
+    errors: Array  # [classes]
+
+
+def _changed(head: KernelHead, change: _Change) -> KernelHead:
+    rate, vector, errors = change
     return KernelHead(
         head.inverse + rate * jnp.outer(vector, vector),
         head.weights + rate * jnp.outer(vector, errors),
@@ -47,14 +57,14 @@ def _changed(head: KernelHead, rate: Array, vector: Array, errors: Array) -> Ker
     )
 
 
-def _without(head: KernelHead, slot: Array, column: Array) -> KernelHead:
-    return _changed(head, -_reciprocal(column[slot]), column, head.weights[slot])
+def _removal(head: KernelHead, slot: Array, column: Array) -> _Change:
+    return _Change(-_reciprocal(column[slot]), column, head.weights[slot])
 
 
 def remove(head: KernelHead, slot: Array) -> KernelHead:
     """As if the example in `slot` had never been learned."""
-    column = head.inverse[slot]
-    return _with_slot(_without(head, slot, column), slot, 0 * column, 0 * head.weights[slot])
+    out = _removal(head, slot, head.inverse[slot])
+    return _with_slot(_changed(head, out), slot, 0 * out.vector, 0 * out.errors)
 
 
 def replace(
@@ -63,13 +73,17 @@ def replace(
     """Learn an example in place of the one in `slot`, if any. Its similarity to itself is 1."""
     here = jnp.arange(len(similarities)) == slot
     similarities = jnp.where(here, 0, similarities)
-    # One product reads the inverse for both changes, so that it can then be rewritten in place.
-    explained, column = jnp.stack([similarities, here]) @ head.inverse
-    explained = explained - column * explained[slot] * _reciprocal(column[slot])
-    head = _without(head, slot, column)
+    out = _removal(head, slot, head.inverse[slot])
+    # What the other examples explain of the new one, and their scores for it.
+    reach = out.rate * (similarities @ out.vector)
+    explained = head.inverse @ similarities + reach * out.vector
+    scores = similarities @ head.weights + reach * out.errors
     rate = 1 / (ridge + jnp.maximum(1 - similarities @ explained, 0))
-    border, errors = jnp.where(here, 1, -explained), target - similarities @ head.weights
-    return _with_slot(_changed(head, rate, border, errors), slot, rate * border, rate * errors)
+    new = _Change(rate, jnp.where(here, 1, -explained), target - scores)
+    # In a loop, XLA rewrites the inverse in place and five times as fast as in one expression.
+    changes = jax.tree.map(lambda *pair: jnp.stack(pair), out, new)
+    head, _ = jax.lax.scan(lambda head, change: (_changed(head, change), None), head, changes)
+    return _with_slot(head, slot, rate * new.vector, rate * new.errors)
 
 
 def retarget(head: KernelHead, slot: Array, change: Array) -> KernelHead:
