@@ -1,10 +1,10 @@
 """Depth 0: which way an image's edges run, cell by cell. It has no weights."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from felis_jax.core.checks import LUMA
+from felis_jax.core.inputs import resized
 
 __all__ = ["EDGE_FEATURES", "edge_histograms"]
 
@@ -19,7 +19,7 @@ def _nearness(distance: Array) -> Array:
 def edge_histograms(pixels: Array) -> Array:
     """`[EDGE_FEATURES]` from `[H, W, 3]`: the root of each direction's strength in each cell."""
     grey = (pixels * jnp.array(LUMA, pixels.dtype)).sum(axis=2)
-    down, across = jnp.gradient(jax.image.resize(grey, (_SIDE, _SIDE), "linear"))
+    down, across = jnp.gradient(resized(grey, (_SIDE, _SIDE)))
     direction = jnp.arctan2(down, across) * _DIRECTIONS / (2 * jnp.pi)
     half = _DIRECTIONS / 2
     turn = (direction - jnp.arange(_DIRECTIONS)[:, None, None] + half) % _DIRECTIONS - half

@@ -64,7 +64,7 @@ def _products(held: Array, x: Array) -> Array:
     """`_values(held) @ x`. Packed rows are unpacked a few at a time, in the processor's cache."""
     if held.dtype != jnp.uint16:
         return held @ x
-    rows = math.gcd(len(held), 16)
+    rows = math.gcd(len(held), 32)
 
     def block(start: Array) -> Array:
         return _values(jax.lax.dynamic_slice_in_dim(held, start, rows)) @ x

@@ -13,7 +13,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from felis_jax.core.errors import require
-from felis_jax.core.inputs import Image, View, as_view, to_unit
+from felis_jax.core.inputs import Image, View, as_view, resized, to_unit
 from felis_jax.core.learner import Frozen
 from felis_jax.nets.dinov2 import Dinov2
 from felis_jax.nets.dinov2_files import locate, read_checkpoint
@@ -71,7 +71,7 @@ def _scaled(vector: Array, weight: float) -> Array:
 
 def _read_dinov2(network: Dinov2, params: Any, pixels: Array) -> tuple[Array, Array]:
     size = network.config.input_size(pixels.shape[:2])
-    pixels = (jax.image.resize(pixels, (*size, 3), "linear") - _MEAN) / _DEVIATION
+    pixels = (resized(pixels, size) - _MEAN) / _DEVIATION
     stages: Any = network.apply({"params": params}, pixels)
     vectors = []
     for twelfths, token, weight in _READINGS:
@@ -93,7 +93,7 @@ def _enlarged_view(image: Image, shape: Shape) -> View:
     """`as_view`, but a small image grows bicubically, in which the network sees more."""
     size = shape if isinstance(image, View) or np.ndim(image) != 3 else np.shape(image)
     view = as_view(image, (min(size[0], shape[0]), min(size[1], shape[1]), shape[2]))
-    return view._replace(pixels=jax.image.resize(view.pixels, shape, "cubic"))
+    return view._replace(pixels=resized(view.pixels, shape[:2], "cubic"))
 
 
 def _prepare(shape: Shape, read: Callable[[Array], tuple[Array, Array]], image: Image) -> View:

@@ -73,7 +73,7 @@ def replace(
     """Learn an example in place of the one in `slot`, if any. Its similarity to itself is 1."""
     here = jnp.arange(len(similarities)) == slot
     similarities = jnp.where(here, 0, similarities)
-    out = _removal(head, slot, head.inverse[slot])
+    out = _removal(head, slot, head.inverse @ here)  # a slice would make XLA copy the inverse
     # What the other examples explain of the new one, and their scores for it.
     reach = out.rate * (similarities @ out.vector)
     explained = head.inverse @ similarities + reach * out.vector

@@ -52,16 +52,23 @@ def view(x):
     return View(jnp.zeros(()), jnp.array(True), None, features)
 
 
-@jax.jit
-def step(state, x, label, camera):
-    return LEARNER.step(state._replace(camera=camera), view(x), label)
+step = jax.jit(lambda state, x, label: LEARNER.step(state, view(x), label))
+join = jax.jit(LEARNER.cameras.join)
+
+
+def for_camera(own, latest):
+    """One camera's own fields with the shared fields of the latest state."""
+    return own._replace(**{name: getattr(latest, name) for name in LEARNER.cameras.shared})
 
 
 def learn(xs, labels, cameras=0, state=None):
     """The state after the rows, and each row's probabilities."""
     state, probs = state or LEARNER.init(jax.random.key(0)), []
+    states = {int(state.camera): state}
     for x, label, camera in zip(xs, labels, np.broadcast_to(cameras, len(xs)), strict=True):
-        state, info = step(state, x, np.int32(label), np.int32(camera))
+        own = states.get(camera) or join(state, np.int32(camera))
+        state, info = step(for_camera(own, state), x, np.int32(label))
+        states[camera] = state
         probs.append(info.probs)
     return state, np.array(probs)
 
@@ -79,7 +86,7 @@ def test_the_heads_are_the_batch_solutions_after_slots_were_reused():
     labels, cameras = shuffled(1500), np.arange(1500) % 3
     xs = draw(labels, noise=2.0)
     state, _ = learn(xs, labels, cameras)
-    held, targets = np.asarray(state.examples.arrivals) - 1, np.eye(CLASSES)[labels]
+    held, targets = np.asarray(state.pool.examples.arrivals) - 1, np.eye(CLASSES)[labels]
     x = xs[held].astype(float)
     kernel = 0.07 + 0.93 * np.exp(-np.square(x[:, None] - x).sum(axis=2) / 2)
     kernel = kernel * np.where(cameras[held, None] == cameras[held], 1, 0.97) + 0.01 * np.eye(SLOTS)
@@ -90,7 +97,7 @@ def test_the_heads_are_the_batch_solutions_after_slots_were_reused():
         return np.linalg.solve(gram, last[rows].T @ targets[rows])
 
     expected = np.linalg.solve(kernel, targets[held])
-    np.testing.assert_allclose(state.kernel.weights, expected, atol=5e-3)
+    np.testing.assert_allclose(state.pool.head.weights, expected, atol=5e-3)
     np.testing.assert_allclose(state.linear.weights, linear(np.arange(1500)), atol=1e-4)
     assert set(range(1500 - SLOTS // 4, 1500)) <= set(held)
 
@@ -104,7 +111,8 @@ def test_the_heads_are_the_batch_solutions_after_slots_were_reused():
         np.linspace(0, 1, 201),
         key=lambda a: np.square((1 - a) * scores[0] + a * scores[1] - targets[held]).sum() + a**2,
     )
-    mixed = (1 - share) * scores[0] + share * scores[1]
+    gains = (1500 / CLASSES / np.bincount(labels)) ** 0.3
+    mixed = gains * ((1 - share) * scores[0] + share * scores[1])
 
     def loss(factor):
         surprise = np.log(np.exp(factor * mixed).sum(axis=1)).sum()
@@ -209,7 +217,7 @@ def test_a_busy_camera_does_not_crowd_out_another():
     labels = shuffled(700)
     state, _ = learn(draw(labels[:100], noise=0.3), labels[:100])
     state, _ = learn(draw(labels[100:], noise=3.0), labels[100:], 1, state)
-    assert (state.examples.cameras == 0).sum() >= 3 * SLOTS // 8 - 1
+    assert (state.pool.examples.cameras == 0).sum() >= 3 * SLOTS // 8 - 1
 
 
 def test_unlabelled_frames_align_a_new_camera_and_one_class_is_no_offset():
@@ -227,11 +235,27 @@ def test_unlabelled_frames_align_a_new_camera_and_one_class_is_no_offset():
 def test_a_correction_reaches_the_offset_of_an_unlabelled_camera():
     right = shuffled(40)
     xs, wrong, new = draw(right), np.append(3 - right[0], right[1:]), draw(right, 1, shift=LOOKS[4])
-    clean, state = (learn(new, [NONE] * 40, 1, learn(xs, y)[0])[0] for y in (right, wrong))
-    first = state._replace(camera=np.int32(0))
-    state = relabel(first, view(xs[0]), np.int32(wrong[0]), np.int32(right[0]))
-    state = state._replace(camera=np.int32(1))
+    first = learn(xs, wrong)[0]
+    clean, second = (learn(new, [NONE] * 40, 1, s)[0] for s in (learn(xs, right)[0], first))
+    first = relabel(for_camera(first, second), view(xs[0]), np.int32(wrong[0]), np.int32(right[0]))
+    state = for_camera(second, first)
     np.testing.assert_allclose(assess(state, new)[0], assess(clean, new)[0], atol=2e-4)
+
+
+def test_a_camera_that_returns_is_as_it_left():
+    xs = draw([CLASSES] * 100, noise=3.0)
+    labels = shuffled(100)  # at random, so that only the examples themselves tell them
+    left, _ = learn(xs, labels)
+    others = shuffled(600, 1)
+    latest, _ = learn(draw(others, 1), others, 1 + np.arange(600) // 200, left)
+    back = for_camera(left, latest)
+    assert (back.pool.examples.cameras == 0).sum() < 40
+    assert np.mean(assess(back, xs)[0].argmax(axis=1) == labels) > 0.7
+    pool_alone = back._replace(own=jax.tree.map(jnp.zeros_like, back.own))
+    assert np.mean(assess(pool_alone, xs)[0].argmax(axis=1) == labels) < 0.6
+    new = np.int32((labels[0] + 1) % CLASSES)
+    corrected = relabel(back, view(xs[0]), np.int32(labels[0]), new)
+    assert corrected.own.examples.labels[0] == new
 
 
 def test_an_overlap_without_labels_teaches_the_new_camera():
