@@ -1,7 +1,7 @@
 """Kernel ridge regression onto one-hot labels, over a fixed number of slots.
 
 An example enters or leaves by a rank-one change of the inverse. An empty slot's row and column
-are zero.
+of it are zero.
 """
 
 from typing import NamedTuple
@@ -10,20 +10,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-__all__ = ["KernelHead", "empty", "left_out", "remove", "replace", "retarget"]
+__all__ = ["KernelHead", "empty", "left_out", "remove", "replace", "resolve", "retarget"]
+
+_FLOOR = 1.5e-4
 
 
 class KernelHead(NamedTuple):
     """The solution for the examples in the slots."""
 
-    inverse: Array  # [slots, slots], (K + λI)⁻¹
+    gram: Array  # [slots, slots], the kernel, with each example's ridge added on the diagonal
+    inverse: Array  # of the used slots' part of it
     weights: Array  # [slots, classes]; similarities @ weights are an image's scores
     redundancy: Array  # [slots], the inverse's diagonal: large if the others explain an example
 
 
 def empty(slots: int, classes: int) -> KernelHead:
     """The head before any example."""
-    shapes = (slots, slots), (slots, classes), (slots,)
+    shapes = (slots, slots), (slots, slots), (slots, classes), (slots,)
     return KernelHead(*(jnp.zeros(shape, jnp.float32) for shape in shapes))
 
 
@@ -34,6 +37,7 @@ def _reciprocal(redundancy: Array) -> Array:
 def _with_slot(head: KernelHead, slot: Array, column: Array, weights: Array) -> KernelHead:
     """One slot written outright, so that no rounding error outlives its example."""
     return KernelHead(
+        head.gram,
         head.inverse.at[slot].set(column).at[:, slot].set(column),
         head.weights.at[slot].set(weights),
         head.redundancy.at[slot].set(column[slot]),
@@ -51,6 +55,7 @@ class _Change(NamedTuple):
 def _changed(head: KernelHead, change: _Change) -> KernelHead:
     rate, vector, errors = change
     return KernelHead(
+        head.gram,
         head.inverse + rate * jnp.outer(vector, vector),
         head.weights + rate * jnp.outer(vector, errors),
         head.redundancy + rate * vector**2,
@@ -74,16 +79,36 @@ def replace(
     here = jnp.arange(len(similarities)) == slot
     similarities = jnp.where(here, 0, similarities)
     out = _removal(head, slot, head.inverse @ here)  # a slice would make XLA copy the inverse
-    # What the other examples explain of the new one, and their scores for it.
-    reach = out.rate * (similarities @ out.vector)
-    explained = head.inverse @ similarities + reach * out.vector
-    scores = similarities @ head.weights + reach * out.errors
-    rate = 1 / (ridge + jnp.maximum(1 - similarities @ explained, 0))
+
+    def solve(right: Array) -> Array:
+        """By the inverse of the other examples."""
+        solution = head.inverse @ right + out.rate * (right @ out.vector) * out.vector
+        return jnp.where(here, 0, solution)
+
+    # Without this second pass, rounding errors feed on each other where images are nearly alike.
+    explained = solve(similarities)
+    explained += solve(jnp.where(here, 0, similarities - head.gram @ explained))
+    scores = similarities @ head.weights + out.rate * (similarities @ out.vector) * out.errors
+    known = similarities @ explained
+    # An image much like many others gets a larger ridge, which bounds the condition number.
+    rate = 1 / jnp.maximum(ridge + jnp.maximum(1 - known, 0), _FLOOR * similarities @ similarities)
+    row = jnp.where(here, known + 1 / rate, similarities)
     new = _Change(rate, jnp.where(here, 1, -explained), target - scores)
     # In a loop, XLA rewrites the inverse in place and five times as fast as in one expression.
     changes = jax.tree.map(lambda *pair: jnp.stack(pair), out, new)
+    head = head._replace(gram=head.gram.at[slot].set(row).at[:, slot].set(row))
     head, _ = jax.lax.scan(lambda head, change: (_changed(head, change), None), head, changes)
     return _with_slot(head, slot, rate * new.vector, rate * new.errors)
+
+
+def resolve(head: KernelHead, used: Array, targets: Array) -> KernelHead:
+    """The same solution worked out afresh, without the rounding errors that changes leave."""
+    both, identity = used[:, None] & used, jnp.eye(len(used), dtype=head.gram.dtype)
+    # It is symmetric, and LAPACK reads the transpose without a copy.
+    factor = jax.lax.linalg.cholesky(jnp.where(both, head.gram, identity).T, symmetrize_input=False)
+    half = jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    inverse = jnp.where(both, half.T @ half, 0)
+    return KernelHead(head.gram, inverse, inverse @ targets, jnp.diagonal(inverse))
 
 
 def retarget(head: KernelHead, slot: Array, change: Array) -> KernelHead:

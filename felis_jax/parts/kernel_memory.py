@@ -22,6 +22,7 @@ from felis_jax.parts.features import Features
 __all__ = ["KernelMemory", "add", "correct", "empty", "explained", "remove"]
 
 _RIDGE = 0.01
+_RESOLVE_EVERY = 256  # examples
 
 
 class KernelMemory(NamedTuple):
@@ -54,7 +55,16 @@ def add(
     examples = hold(memory.examples, slot, features, label, camera)
     alike = similarities(examples, features, camera)
     head = kernel_head.replace(memory.head, slot, alike, _target(memory, label), _RIDGE)
-    return KernelMemory(examples, head), slot
+
+    def resolve(turn: Array, head: kernel_head.KernelHead) -> kernel_head.KernelHead:
+        used, targets = examples.used, _target(memory, examples.labels)
+        return jax.lax.cond(
+            turn == 0, lambda: kernel_head.resolve(head, used, targets), lambda: head
+        )
+
+    # A loop of no turn or one. Under vmap, a `cond` alone would solve in every round.
+    due = (examples.seen % _RESOLVE_EVERY == 0).astype(jnp.int32)
+    return KernelMemory(examples, jax.lax.fori_loop(0, due, resolve, head)), slot
 
 
 def remove(memory: KernelMemory, features: Features, label: Array, camera: Array) -> KernelMemory:

@@ -19,12 +19,12 @@ CLASSES, SLOTS, SIZE, NONE = 4, 128, 24, fj.UNLABELLED
 LOOKS = np.random.default_rng(0).normal(size=(CLASSES + 1, 2 * SIZE))  # the last is foreign
 
 
-def build(classes=CLASSES):
+def build(classes=CLASSES, slots=SLOTS):
     def two_depths(pixels):
         return [pixels.ravel()[:SIZE], pixels.ravel()[SIZE:]]
 
     return fj.felis_pretrained(
-        classes, two_depths, image_shape=(4, 4, 3), slots=SLOTS, open_classes=True
+        classes, two_depths, image_shape=(4, 4, 3), slots=slots, open_classes=True
     )
 
 
@@ -162,6 +162,21 @@ def test_padding_with_zeros_makes_room_for_more_classes():
     state, probs = learn(xs[40:], labels[40:], state=state)
     np.testing.assert_allclose(info.probs, np.pad(probs[0], (0, CLASSES)), atol=1e-5)
     chex.assert_trees_all_close(grown, jax.tree.map(padded, state, grown), atol=1e-3)
+
+
+def test_a_static_scene_leaves_the_solution_sound():
+    learner, labels = build(slots=512), np.int32(np.arange(1200) % CLASSES)
+    xs = draw(labels, noise=np.repeat([0.0, 0.05], 600)[:, None], shift=4 * LOOKS[-1])
+
+    def one(state, row):
+        state, info = learner.step(state, view(row[0]), row[1])
+        return state, info.probs
+
+    state, probs = jax.lax.scan(one, learner.init(jax.random.key(0)), (xs, labels))
+    np.testing.assert_array_equal(probs[8:].argmax(axis=1), labels[8:])
+    for examples, head in (state.pool, state.own):
+        targets = np.eye(CLASSES)[examples.labels]
+        np.testing.assert_allclose(np.float64(head.gram) @ head.weights, targets, atol=0.01)
 
 
 def test_classes_may_arrive_sorted():
