@@ -65,8 +65,8 @@ def hand_over(
     memory, pairs = state.memory, state.pairs
     parents_map = map_from(state.lineage, parent.lineage.camera)
 
-    def attempt(_: Array, carry: tuple[Weights, Lineage, Array]) -> tuple[Weights, Lineage, Array]:
-        weights, lineage, _ = carry
+    def attempt() -> tuple[Weights, Lineage, Array]:
+        weights, lineage = state.weights, state.lineage
         old, new = (x.reshape(-1, *memory.images.shape[1:]) for x in (pairs.old, pairs.new))
         used, key = jnp.arange(PAIRS) < pairs.seen, jax.random.wrap_key_data(weights.key)
         fit = fit_camera_map(old, new, used)
@@ -79,9 +79,8 @@ def hand_over(
         relearn = earlier & (fit.unexplained > _POOR)
         return where(news & adopt, carried, weights), lineage, jnp.int32(news) * (1 + relearn)
 
-    # Unlike a `cond`, a loop of no turns copies nothing, and is skipped under `vmap` too.
-    start = (state.weights, state.lineage, jnp.int32(0))
-    weights, lineage, rehearsals = jax.lax.fori_loop(0, due.astype(jnp.int32), attempt, start)
+    unchanged = (state.weights, state.lineage, jnp.int32(0))
+    weights, lineage, rehearsals = jax.lax.cond(due, attempt, lambda: unchanged)
     news = rehearsals > 0
     state = state._replace(
         weights=weights,
