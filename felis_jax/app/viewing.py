@@ -11,11 +11,12 @@ import numpy as np
 from felis_jax.app.classifier import Classifier
 from felis_jax.app.model.programs import BATCH
 from felis_jax.app.model.sighting import Prediction, Sighting
-from felis_jax.app.sources.arrays import is_measurement
+from felis_jax.app.sources.arrays import is_measurement, picture
 from felis_jax.app.sources.inputs import open_source
 from felis_jax.app.sources.labels import check_case
 from felis_jax.app.sources.media import Decoded, decoded
 from felis_jax.app.sources.rows import Row, Source, camera_name
+from felis_jax.app.sources.scale import stretched
 from felis_jax.core.errors import InputError
 
 __all__ = ["known_as", "likelier", "predictions", "source_for"]
@@ -52,10 +53,14 @@ def likelier(classifier: Classifier, camera: str, frame: np.ndarray) -> str | No
 
 
 def _checked(classifier: Classifier, row: Row, camera: str, frame: Decoded) -> Decoded:
-    """A guess at a photo by a depth camera's model would mislead."""
-    if isinstance(frame, InputError) or not (other := likelier(classifier, camera, frame)):
+    """The frame as this camera's model can take it, unless it is plainly another camera's."""
+    if isinstance(frame, InputError):
         return frame
-    return InputError(f"{row.shots[camera]} is not a frame of {camera}; try --camera {other}")
+    if other := likelier(classifier, camera, frame):
+        return InputError(f"{row.shots[camera]} is not a frame of {camera}; try --camera {other}")
+    if is_measurement(frame) and classifier.model.roster.measuring(camera) is False:
+        return picture(stretched(frame), classifier.model.size)  # a 16-bit grey photo
+    return frame
 
 
 def predictions(

@@ -133,6 +133,15 @@ def test_a_camera_named_in_python_is_the_same_camera(felis):
     assert list(Classifier.load("other/model").cameras) == ["Gate"]
 
 
+def test_a_run_of_photos_takes_a_16_bit_photo_for_a_grey_one(felis, ask):
+    felis("learn", "check/gate", "--out", "photos", "--method", "odl", "--width", "2")
+    ramp = np.tile(np.linspace(1, 255, 32).astype(np.uint8), (32, 1))
+    Image.fromarray(ramp).save("8.png")
+    Image.fromarray(ramp * np.uint16(256)).save("16.png")
+    rows = table(ask("predict", "photos", "8.png", "16.png").out)
+    assert float(rows[1]["confidence"]) == pytest.approx(float(rows[0]["confidence"]), abs=2e-3)
+
+
 def test_status_needs_no_jax(python, ask):
     code = (
         "import sys; from felis_jax.app.cli.main import main; main(['status', 'run', '--json']); "
