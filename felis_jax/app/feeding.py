@@ -154,7 +154,10 @@ class Feeder:
             completed = any(not self._model.entry(one) for one in seen)
             self._model.revise(task.recorded, seen, row.label)
             self._note_written(task)
-            self.counts["relabelled" if row.label else "completed" if completed else "known"] += 1
+            if row.label:
+                self.counts["relabelled"] += 1
+            else:
+                self.counts["completed" if completed else "known"] += 1
         elif seen:
             extra = json.dumps(dict(row.extra)) if row.extra else None
             self._model.learn(seen, row.label, Origin(self.name, row.number, extra))

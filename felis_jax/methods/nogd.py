@@ -13,14 +13,14 @@ from felis_jax.parts.hedged import HedgeState, hedged
 from felis_jax.parts.replay import Replay, batch_for
 from felis_jax.parts.replayed import replayed
 from felis_jax.parts.training import Options, Training
-from felis_jax.parts.wrapping import holds_model, wrap
+from felis_jax.parts.wrapping import with_model_alpha, wrap
 
 __all__ = ["REPLAY_RATES", "nogd", "nogd_replay"]
 
 REPLAY_RATES: Options = {"learning_rate": 0.02, "learning_rate_after": 0.02}
 
 
-@holds_model
+@with_model_alpha
 class RestartState(NamedTuple):
     """A model, and the raw key data from which its successors are drawn."""
 

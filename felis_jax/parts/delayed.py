@@ -10,12 +10,12 @@ from felis_jax.core.checks import UNLABELLED
 from felis_jax.core.errors import require
 from felis_jax.core.inputs import Image, Label, View, as_label
 from felis_jax.core.learner import Info, Learner, State
-from felis_jax.parts.wrapping import holds_model, wrap
+from felis_jax.parts.wrapping import with_model_alpha, wrap
 
 __all__ = ["DelayedState", "delayed"]
 
 
-@holds_model
+@with_model_alpha
 class DelayedState(NamedTuple):
     """A model, and a ring of the rounds whose labels it has not been shown."""
 

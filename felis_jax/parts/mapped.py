@@ -10,14 +10,14 @@ from felis_jax.core.learner import Info, Learner
 from felis_jax.maps.linear import LinearMap, apply_map, fit_map
 from felis_jax.maps.pairs import Pairs, add_pair, no_pairs
 from felis_jax.parts.hedged import HedgeState
-from felis_jax.parts.wrapping import holds_model, wrap
+from felis_jax.parts.wrapping import with_model_alpha, wrap
 
 __all__ = ["OVERLAP", "RIDGE", "MappedState", "mapped"]
 
 OVERLAP, RIDGE = 1000, 30.0
 
 
-@holds_model
+@with_model_alpha
 class MappedState(NamedTuple):
     """A model, the map into its camera (None before the first switch), and pairs for the next."""
 

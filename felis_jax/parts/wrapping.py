@@ -8,12 +8,12 @@ from jax import Array
 from felis_jax.core.inputs import Image, Label
 from felis_jax.core.learner import Info, Learner, State
 
-__all__ = ["holds_model", "wrap"]
+__all__ = ["with_model_alpha", "wrap"]
 
 T = TypeVar("T", bound=type)
 
 
-def holds_model(cls: T) -> T:
+def with_model_alpha(cls: T) -> T:
     """Give a named tuple the `alpha` of the state in its `model` field."""
     cls.alpha = property(lambda state: state.model.alpha)  # type: ignore[attr-defined]
     return cls

@@ -66,7 +66,7 @@ def _warnings(classifier: Classifier, source: Source, learned: int) -> Iterator[
     if classifier.model.record.db.execute("SELECT 1 FROM images WHERE content IS NULL").fetchone():
         yield "The run has rows from an earlier release, which may be among these images."
     if unknown := [label for label in source.labels if label not in classifier.classes]:
-        listed = ", ".join(unknown[:5]) + ", ..." * (len(unknown) > 5)
+        listed = ", ".join(unknown if len(unknown) <= 5 else [*unknown[:5], "..."])
         yield f"The run has never seen {counted(len(unknown), 'class')}, scored as wrong: {listed}."
     for camera in source.cameras:
         if camera not in classifier.cameras:

@@ -60,8 +60,9 @@ def learn(args: Namespace) -> None:
             f"{', '.join(classifier.cameras)} or a new name",
         )
         _set_crops(classifier, source.cameras, args.crop)
+        first_input = next(iter(classifier.model.inputs), source.name)
         require(
-            args.resume or list(classifier.model.inputs)[:1] in ([], [source.name]),
+            args.resume or first_input == source.name,
             f"{folder} is not empty; carry on with --resume {folder}, or choose another --out",
         )
         say(*source.notes)

@@ -124,8 +124,9 @@ class Model:
         if label and label != (before := self.record.label(row)):
             self.record.set_label(row, label)
             self._count(label, before)
-            for entry in self.record.images(row):
-                self._camera(entry.camera).labelled += before is None
+            if before is None:
+                for entry in self.record.images(row):
+                    self._camera(entry.camera).labelled += 1
         sights = {one.camera: one.sight for one in seen}
         if self.is_waiting(row):
             self.waiting[row - self.waiting[0].row].sights.update(sights)
@@ -201,7 +202,8 @@ class Model:
     def _enter(self, row: int, place: int, said: Prediction, taught: str | None) -> None:
         one, camera = said.ticket, self.roster.cameras[said.camera]
         one.row, camera.images = row, camera.images + 1
-        camera.labelled += self.record.label(row) is not None
+        if self.record.label(row):
+            camera.labelled += 1
         setting = None if one.setting is None else json.dumps(one.setting)
         facts = (one.camera, one.content, one.path, said.label, said.confidence, one.unfamiliar)
         self.record.put([Entry(row, place, *facts, taught, setting)])

@@ -59,7 +59,7 @@ def classes_plot(summary: Mapping[str, Any]) -> bytes:
     scores = {name: part["accuracy"] for name, part in summary["classes"].items()}
     names = sorted(scores, key=scores.__getitem__)[:_MOST_CLASSES]
     figure = Figure((6, 1.5 + 0.22 * len(names)), layout="constrained")
-    title = f"The {len(names)} weakest of {len(scores)} classes" * (len(names) < len(scores))
+    title = f"The {len(names)} weakest of {len(scores)} classes" if len(names) < len(scores) else ""
     axes = figure.add_subplot(xlabel="accuracy", xlim=(0, 1), title=title)
     axes.barh(range(len(names)), [scores[name] for name in names])
     axes.set_yticks(range(len(names)), [name[:_LONGEST_NAME] for name in names], parse_math=False)

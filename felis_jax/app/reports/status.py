@@ -70,7 +70,7 @@ def status_text(found: Mapping[str, Any]) -> str:
     """The same for an operator."""
     cameras = [
         [
-            name + " (latest)" * (name == found["latest"] and len(found["cameras"]) > 1),
+            f"{name} (latest)" if name == found["latest"] and len(found["cameras"]) > 1 else name,
             camera["kind"] or "-",
             ",".join(map(str, camera["crop"] or "-")),
             str(camera["images"]),
