@@ -1,5 +1,6 @@
 """Atomic, versioned checkpoints of a pytree and some notes, through orbax."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,12 +24,18 @@ def by_name(tree: Any, prefix: str = "") -> dict[str, Any]:
     }
 
 
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Orbax warns at each save that it has no OCDBT files to merge, also when told to use none."""
+    return "Skipping merge of OCDBT" not in str(record.msg)
+
+
 class Checkpoints:
     """The latest checkpoint in a folder. The one before goes only when the new one is whole."""
 
     def __init__(self, folder: str | Path) -> None:
         import orbax.checkpoint as ocp
 
+        logging.getLogger("absl").addFilter(_worth_logging)
         self._args, self._folder = ocp.args, Path(folder).resolve()
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, create=False, enable_async_checkpointing=False
