@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from felis_jax.app.model.programs import filled
 from felis_jax.core.errors import require
 from felis_jax.maps.convolutional import CameraMap, convert
 from felis_jax.parts.archive import NOBODY
 from felis_jax.parts.handover import PlusState
+from felis_jax.running.checkpoints import by_name
 
 __all__ = ["plus_state", "waiting_pixels"]
+
+_NEW_FIELDS = ("lineage-camera", "lineage-maps", "mapped")  # which start as `init` has them
 
 
 def _renamed(stored: Mapping[str, np.ndarray], cameras: int) -> dict[str, np.ndarray]:
@@ -31,16 +35,9 @@ def plus_state(stored: Mapping[str, np.ndarray], fresh: PlusState) -> PlusState:
     """The stored state as that of camera 0. `fresh` is what `init` gives under its settings."""
     require("model-memory-size" in stored, "the saved arrays are not those of FELIS+")
     arrays = _renamed(stored, len(fresh.lineage.until))
-
-    def filled(path: jax.tree_util.KeyPath, like: jax.Array) -> jax.Array:
-        name = jax.tree_util.keystr(path, simple=True, separator="-")
-        if name.startswith(("lineage-camera", "lineage-maps", "mapped")):
-            return like
-        fits = name in arrays and arrays[name].shape == like.shape
-        require(fits, f"the saved array {name} does not fit the saved settings")
-        return jnp.array(arrays[name], like.dtype)
-
-    return jax.tree.map_with_path(filled, fresh)
+    new = {name: x for name, x in by_name(fresh).items() if name.startswith(_NEW_FIELDS)}
+    state = filled(fresh, arrays | new)
+    return jax.tree.map(lambda x, like: jnp.array(x, like.dtype), state, fresh)
 
 
 def waiting_pixels(stored: Mapping[str, np.ndarray], pixels: np.ndarray, camera: int) -> np.ndarray:

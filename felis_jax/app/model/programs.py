@@ -41,8 +41,9 @@ def copied(state: State) -> State:
 def filled(like: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """Stored arrays, in the structure and shapes of `like`."""
     wanted = by_name(like)
-    fits = all(name in arrays and arrays[name].shape == x.shape for name, x in wanted.items())
-    require(fits, "the saved arrays do not fit the saved settings")
+    for name, x in wanted.items():
+        fits = name in arrays and arrays[name].shape == x.shape
+        require(fits, f"the saved array {name} does not fit the saved settings")
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
 
 

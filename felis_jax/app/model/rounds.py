@@ -165,12 +165,15 @@ class Model:
 
     def _pair(self, seen: Sequence[Sighting], label: str | None) -> list[int]:
         """Note the row's pairs, and tie each camera to its parent. Returns those that were tied."""
+        if len(seen) == 1:
+            return []
         lead, cameras, tied = seen[0], self.roster.cameras, []
+        prints = {one.camera: fingerprint(pixels_of(one.frame, one.setting)) for one in seen}
         sights = {one.camera: one.sight for one in seen}
         for one in seen[1:]:
             camera = cameras[one.camera]
-            prints = [fingerprint(pixels_of(x.frame, x.setting)) for x in (lead, one)]
-            self.roster.handover(cameras[lead.camera], camera).add(*prints)
+            handover = self.roster.handover(cameras[lead.camera], camera)
+            handover.add(prints[lead.camera], prints[one.camera])
             if camera.parent in sights:
                 parent, index = cameras[camera.parent], self.classes.index(label)
                 self.models.pair(
